@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0
+
+# A prepared, Rust-enabled kernel tree.
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+.PHONY: modules modules_install clean rust-analyzer demo test bench lint format help
+
+modules modules_install clean rust-analyzer:
+	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
+
+demo:
+	@tools/vm/run tools/bench/demo
+
+# The shell reads these from the environment, so that it never parses them as code.
+export TESTS KERNEL ROWS MODE
+
+test:
+	@set -f; tools/testing/selftests/ferrule/run $${KERNEL:+--kernel "$$KERNEL"} $$TESTS
+
+bench:
+	@set -f; tools/bench/run $${MODE:+--mode "$$MODE"} $$ROWS
+
+lint:
+	@.ci/lint
+
+format:
+	@.ci/lint --format
+
+help:
+	@echo 'Against the kernel tree in KDIR:'
+	@echo '  modules (default), modules_install, clean, rust-analyzer'
+	@echo 'In a QEMU guest, after setting everything up:'
+	@echo '  demo    rping and ib_write_bw between two namespaces, beside rxe'
+	@echo '  test    every test, or TESTS="name ..." [KERNEL=stock|debug]'
+	@echo '  bench   every benchmark, or ROWS="name ..." [MODE=count|wall]'
+	@echo 'In the build root:'
+	@echo '  lint    rustfmt, Clippy, shellcheck, ruff and mypy'
+	@echo '  format  rewrite the Rust and Python sources in the project style'
