@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Every module is built from this one file, because Kbuild has no other way to
+# order one Rust crate after another.
+
+ferrule-needs := RUST 64BIT INFINIBAND INFINIBAND_USER_ACCESS \
+	INFINIBAND_ADDR_TRANS INFINIBAND_VIRT_DMA IPV6 NET_UDP_TUNNEL NETFILTER CRC32
+ferrule-lacks := $(strip $(foreach o,$(ferrule-needs),$(if $(CONFIG_$(o)),,CONFIG_$(o))))
+ifneq ($(and $(need-modorder),$(ferrule-lacks)),)
+$(error Ferrule needs a kernel with $(ferrule-lacks))
+endif
+
+include $(src)/drivers/crates.mk
+
+obj-m += drivers/kapi/ferrule_kapi.o
+$(eval $(call crate,drivers/kapi/bindings,ferrule_bindings))
+$(eval $(call library,drivers/kapi/ferrule_kapi,drivers/kapi/kapi,drivers/kapi/bindings))
+include $(src)/drivers/kapi/bindings.mk

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers for the C APIs that Ferrule needs and the `kernel` crate lacks.
+//!
+//! Every `unsafe` block of the drivers is in this crate. It holds no protocol.
+
+use kernel::prelude::*;
+
+pub mod sync;
+
+/// The C declarations, and the shims for those that are inline functions or macros.
+#[allow(dead_code, improper_ctypes, non_snake_case, unreachable_pub)]
+mod c {
+    pub use ferrule_bindings::*;
+    include!(concat!(env!("FERRULE_GENERATED"), "/shims_generated.rs"));
+}
+
+module! {
+    type: Kapi,
+    name: "ferrule_kapi",
+    description: "Safe Rust wrappers for RDMA and network APIs",
+    license: "GPL",
+}
+
+struct Kapi;
+
+impl kernel::Module for Kapi {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        Ok(Self)
+    }
+}
