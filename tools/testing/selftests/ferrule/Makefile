@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0
+# Installs the tests in OUTPUT, as a collection for the kernel's run_kselftest.sh.
+
+ifeq ($(and $(KERNEL_SOURCE),$(OUTPUT)),)
+$(error Set KERNEL_SOURCE and OUTPUT, or use `make test` at the top of the checkout)
+endif
+
+KSELFTEST := $(KERNEL_SOURCE)/tools/testing/selftests
+COLLECTION := $(OUTPUT)/ferrule
+
+CFLAGS += -O2 -g -Wall -Werror -D_GNU_SOURCE -isystem $(KSELFTEST)
+LDLIBS += -libverbs -pthread
+
+TESTS := $(sort $(wildcard *.sh))
+VERBS_OBJECTS := $(patsubst %.c,$(OUTPUT)/objects/%.o,$(wildcard verbs/*.c))
+
+.PHONY: install
+install: $(COLLECTION)/verbs
+	cp -ru $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(OUTPUT)/
+	cp -ru $(TESTS) settings lib wire ../../../vm/kernel-reports $(COLLECTION)/
+	printf 'ferrule:%s\n' $(TESTS) >$(OUTPUT)/kselftest-list.txt
+
+$(COLLECTION)/verbs: $(VERBS_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(OUTPUT)/objects/%.o: %.c $(wildcard verbs/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -c $< -o $@
