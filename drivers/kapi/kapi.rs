@@ -6,7 +6,12 @@
 
 use kernel::prelude::*;
 
+pub mod abi;
+pub mod library;
+pub mod net;
+pub mod shutdown;
 pub mod sync;
+pub mod task;
 
 /// The C declarations, and the shims for those that are inline functions or macros.
 #[allow(dead_code, improper_ctypes, non_snake_case, unreachable_pub)]

@@ -3,4 +3,7 @@
 
 #include <ferrule_bindings.h>
 
+#include "shims/ib.c"
+#include "shims/netdev.c"
+#include "shims/skb.c"
 #include "shims/sync.c"

@@ -2,6 +2,12 @@
 
 //! Locks and tables for data that softirqs use.
 
+mod guarded;
+mod per_cpu;
 mod spinlock_bh;
+mod table;
 
+pub use guarded::{GuardedSlot, GuardedTable, ReadGuard, WriteGuard};
+pub use per_cpu::PerCpu;
 pub use spinlock_bh::{SpinLockBh, SpinLockBhGuard};
+pub use table::{Slot, Table};

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Routines from the kernel's library.
+
+use crate::c;
+
+/// Continues a little-endian CRC-32 over `bytes`, inverting nothing.
+#[inline]
+pub fn crc32(state: u32, bytes: &[u8]) -> u32 {
+    // SAFETY: The slice is valid for reading.
+    unsafe { c::crc32_le(state, bytes.as_ptr().cast(), bytes.len()) }
+}
+
+/// The Internet checksum of `header`, in the order of the wire.
+#[inline]
+pub fn internet_checksum<const N: usize>(header: &[u8; N]) -> [u8; 2] {
+    // SAFETY: The array is valid for reading.
+    unsafe { c::ip_compute_csum(header.as_ptr().cast(), N as i32) }.to_ne_bytes()
+}
+
+/// A number that cannot be guessed.
+pub fn random_u32() -> u32 {
+    // SAFETY: It can be called in any context.
+    unsafe { c::get_random_u32() }
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0
+
+struct ib_umem *ferrule_shim_ib_umem_get_va(struct ib_device *device, u64 address, size_t size,
+					    int access)
+{
+	return ib_umem_get_va(device, address, size, access);
+}
+
+size_t ferrule_shim_ib_umem_num_pages(struct ib_umem *umem)
+{
+	return ib_umem_num_pages(umem);
+}
+
+struct scatterlist *ferrule_shim_sg_next(struct scatterlist *sg)
+{
+	return sg_next(sg);
+}
+
+unsigned int ferrule_shim_sg_dma_len(struct scatterlist *sg)
+{
+	return sg_dma_len(sg);
+}
+
+struct ib_ucontext *ferrule_shim_udata_context(struct ib_udata *udata)
+{
+	return rdma_udata_to_uverbs_attr_bundle(udata)->context;
+}
+
+struct ib_ucontext *ferrule_shim_ufile_context(struct ib_uverbs_file *ufile)
+{
+	return ufile->ucontext;
+}
+
+struct ib_udata *ferrule_shim_bundle_udata(struct uverbs_attr_bundle *attrs)
+{
+	return attrs ? &attrs->driver_udata : NULL;
+}
+
+struct device *ferrule_shim_ib_device_dev(struct ib_device *device)
+{
+	return &device->dev;
+}
+
+enum ib_mtu ferrule_shim_iboe_get_mtu(int mtu)
+{
+	return iboe_get_mtu(mtu);
+}
+
+enum ib_port_state ferrule_shim_ib_get_curr_port_state(struct net_device *dev)
+{
+	return ib_get_curr_port_state(dev);
+}
+
+void ferrule_shim_addrconf_addr_eui48(u8 *eui, const u8 *address)
+{
+	addrconf_addr_eui48(eui, address);
+}
+
+void *ferrule_shim_vmalloc_flags(unsigned long size, gfp_t gfp)
+{
+	return __vmalloc(size, gfp);
+}
+
+unsigned long ferrule_shim_vma_pgoff(struct vm_area_struct *vma)
+{
+	return vma->vm_pgoff;
+}
