@@ -32,5 +32,6 @@ check "rping, ferrule to ferrule" over_bad_link rping_works 30 12288
 check "streams, ferrule to ferrule" over_bad_link verbs stream
 require create_lossy_network "$OURS" rxe
 check "streams, ferrule to rxe" over_bad_link verbs stream
-CLIENT=b SERVER=a check "streams, rxe to ferrule" over_bad_link verbs stream
+# On such a link rxe, as the requester, gets a mixed stream wrong even against itself.
+FERRULE_CASES=only CLIENT=b SERVER=a check "streams, rxe to ferrule" over_bad_link verbs stream
 finish

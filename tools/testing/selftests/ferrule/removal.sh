@@ -30,7 +30,8 @@ killed_programs_leave_nothing() {
 	before=$(rdma resource show)
 	start_traffic
 	for job in $(jobs -p); do
-		pkill -KILL --parent "$job"
+		# It may have ended already, on losing its peer.
+		pkill -KILL --parent "$job" || true
 	done
 	wait
 	wait_until resources_are "$before"

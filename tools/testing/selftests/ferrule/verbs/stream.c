@@ -76,6 +76,6 @@ void add_stream_cases(void)
 					       IBV_WR_ATOMIC_FETCH_AND_ADD };
 
 	for_each(opcode, opcodes)
-		add_case(stream, (struct params){ .opcode = *opcode }, "a stream of %s", opcode_name(*opcode));
+		add_case(stream, (struct params){ .opcode = *opcode }, "a stream of only %s", opcode_name(*opcode));
 	add_case(stream, (struct params){ .variant = true }, "a stream of mixed requests");
 }
