@@ -8,10 +8,12 @@
 #[macro_use]
 mod macros;
 mod address;
+mod attributes;
 mod verbs;
 mod wqe;
 
 pub use address::{Gid, Key, Path, Qpn};
+pub use attributes::{QpAttributes, QpCapacity};
 pub use verbs::{
     Access, Completion, CompletionKind, Event, Opcode, Origin, QpState, QpType, SendFlags, Status,
     Trailer,

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The two halves of a QP, as a transport sees them.
+//!
+//! The core decides what a request does, and these traits are how a transport asks for it. The
+//! transport only decides when.
+
+use super::{Atomic, Counter, Datagram, Flush, Local, Remote, Request};
+use ferrule_kapi::abi::{Access, Path, Qpn, Status, Trailer};
+
+/// Adds to the port's counters.
+pub trait Count {
+    /// Adds `amount` to `counter`.
+    fn add(&self, counter: Counter, amount: u64);
+
+    /// Adds one to `counter`.
+    #[inline]
+    fn count(&self, counter: Counter) {
+        self.add(counter, 1);
+    }
+}
+
+/// Where a datagram goes, once its address handle has been looked up.
+#[derive(Clone, Copy, Debug)]
+pub struct Destination {
+    /// The way there.
+    pub path: Path,
+    /// The receiving QP.
+    pub qpn: Qpn,
+    /// The Q_Key to send.
+    pub qkey: u32,
+}
+
+/// A send queue. A `position` counts from the oldest request that has not completed.
+///
+/// A user can rewrite a request at any time, so two calls may disagree about it. After
+/// [`fail`](Self::fail) the queue looks empty, and the core flushes it.
+pub trait SendQueue: Count {
+    /// The request at `position`, or the status that it must fail with. `None` if there is none
+    /// to start now; the core runs the transport again when there is.
+    fn request(&mut self, position: u32) -> Option<Result<Request, Status>>;
+
+    /// Fills `buffer` with the bytes of `request` from `offset` on.
+    fn gather(
+        &mut self,
+        position: u32,
+        request: &Request,
+        offset: u32,
+        buffer: &mut [u8],
+    ) -> Result<(), Status>;
+
+    /// Stores the result of a read or an atomic, from `offset` on.
+    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Status>;
+
+    /// Carries out an operation that sends nothing. Call it once for each.
+    fn execute(&mut self, operation: &Local) -> Result<(), Status>;
+
+    /// Looks up where a datagram goes.
+    fn resolve(&mut self, datagram: &Datagram) -> Result<Destination, Status>;
+
+    /// Gives the oldest request, a datagram, to the QPs of this device that it is meant for.
+    fn deliver_locally(&mut self, request: &Request, to: &Destination) -> Result<(), Status>;
+
+    /// Completes the oldest request, which moved `length` bytes.
+    fn complete(&mut self, length: u32);
+
+    /// Completes the oldest request with an error, and stops the queue.
+    fn fail(&mut self, status: Status);
+}
+
+/// Why the responder does not carry out a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// No receive is posted. Nothing has changed, and the request may come again.
+    NotReady,
+    /// The request makes no sense, or the QP does not allow its kind.
+    Invalid,
+    /// Its key or range is wrong.
+    Access,
+    /// The message is longer than the receive.
+    TooLong,
+    /// The receive names memory that it may not write.
+    BadReceive,
+}
+
+impl Refusal {
+    /// The status of the refused request on a reliable QP, if it is not tried again.
+    pub fn status(self) -> Status {
+        match self {
+            Self::NotReady => Status::RnrRetriesExceeded,
+            Self::Invalid | Self::TooLong => Status::RemoteInvalidRequest,
+            Self::Access => Status::RemoteAccess,
+            Self::BadReceive => Status::RemoteOperation,
+        }
+    }
+}
+
+/// A whole message that takes a receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    /// Its length.
+    pub length: u32,
+    /// What came with it.
+    pub trailer: Trailer,
+    /// Whether its sender asks for an event.
+    pub solicited: bool,
+    /// Whether it was a write, whose bytes did not go into the receive.
+    pub written: bool,
+}
+
+/// A receive queue, and the memory that a peer may reach through its QP.
+pub trait ReceiveQueue: Count {
+    /// Takes the next receive, unless one is held already.
+    fn take_receive(&mut self) -> Result<(), Refusal>;
+
+    /// Stores `data` in the held receive, from `offset` on.
+    fn place(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal>;
+
+    /// Completes the held receive.
+    fn finish(&mut self, arrival: Arrival) -> Result<(), Refusal>;
+
+    /// Checks that the peer may have `access` to `length` bytes at `target`.
+    fn check(&mut self, target: Remote, length: u32, access: Access) -> Result<(), Refusal>;
+
+    /// Writes `data` at `target`. If it is the `last` of its message, its end is stored last.
+    fn write(&mut self, target: Remote, data: &[u8], last: bool) -> Result<(), Refusal>;
+
+    /// Fills `buffer` from `source`.
+    fn read(&mut self, source: Remote, buffer: &mut [u8]) -> Result<(), Refusal>;
+
+    /// Applies `atomic` at `target`, and returns what was there.
+    fn atomic(&mut self, target: Remote, atomic: Atomic) -> Result<u64, Refusal>;
+
+    /// Stores eight bytes at `target` at once.
+    fn atomic_write(&mut self, target: Remote, data: [u8; 8]) -> Result<(), Refusal>;
+
+    /// Makes earlier writes to `length` bytes at `target` visible.
+    fn flush(&mut self, target: Remote, length: u32, flush: Flush) -> Result<(), Refusal>;
+
+    /// Ends a message that was refused for good. That fails a reliable QP. An unreliable one
+    /// only fails if its own receive is at fault.
+    fn refuse(&mut self, refusal: Refusal);
+}

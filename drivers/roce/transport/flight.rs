@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requests that a reliable requester has started and not yet completed.
+//!
+//! A user can rewrite the send queue, so the protocol relies on this private record alone.
+
+use ferrule_core::engine::Operation;
+use ferrule_kapi::abi::Status;
+
+const CAPACITY: usize = 128;
+
+/// How a request travels and is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It has been carried out here, and only waits for its turn to complete.
+    Local,
+    /// A SEND or WRITE, which any later answer acknowledges.
+    Data,
+    Read,
+    Atomic,
+    /// A flush or an atomic write, which an empty read response answers.
+    Confirmed,
+    /// It completes with this status when its turn comes, and nothing after it is sent.
+    Failed(Status),
+}
+
+impl Kind {
+    #[inline]
+    pub(super) fn of(operation: &Operation) -> Self {
+        match operation {
+            Operation::Local(_) => Self::Local,
+            Operation::Send(_) | Operation::Write(..) => Self::Data,
+            Operation::Read(_) => Self::Read,
+            Operation::Atomic(..) => Self::Atomic,
+            Operation::AtomicWrite(_) | Operation::Flush(..) => Self::Confirmed,
+            Operation::Datagram(..) => Self::Failed(Status::LocalOperation),
+        }
+    }
+
+    /// Whether only its own response can complete it.
+    #[inline]
+    pub(super) fn needs_response(self) -> bool {
+        matches!(self, Self::Read | Self::Atomic | Self::Confirmed)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    /// The sequence after its last packet.
+    pub(super) end: u64,
+    pub(super) length: u32,
+    pub(super) kind: Kind,
+    /// A READ is asked for in pieces of this many packets, so that the window limits it too.
+    pub(super) piece: u8,
+}
+
+/// A queue of entries, oldest first. Its positions are those of the send queue.
+pub(super) struct Flight {
+    entries: [Entry; CAPACITY],
+    oldest: usize,
+    len: u32,
+}
+
+impl Flight {
+    pub(super) fn new() -> Self {
+        let unused = Entry {
+            end: 0,
+            length: 0,
+            kind: Kind::Local,
+            piece: 1,
+        };
+        Self {
+            entries: [unused; CAPACITY],
+            oldest: 0,
+            len: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> u32 {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.len as usize == CAPACITY
+    }
+
+    #[inline]
+    fn index(&self, position: u32) -> usize {
+        self.oldest.wrapping_add(position as usize) % CAPACITY
+    }
+
+    #[inline]
+    pub(super) fn get(&self, position: u32) -> Option<Entry> {
+        (position < self.len).then(|| self.entries[self.index(position)])
+    }
+
+    /// Adds an entry to a flight that is not full.
+    #[inline]
+    pub(super) fn push(&mut self, entry: Entry) {
+        self.entries[self.index(self.len)] = entry;
+        self.len += 1;
+    }
+
+    /// Removes the oldest entry, which must exist.
+    #[inline]
+    pub(super) fn pop(&mut self) {
+        self.oldest = self.index(1);
+        self.len -= 1;
+    }
+
+    pub(super) fn fail(&mut self, position: u32, status: Status) {
+        self.entries[self.index(position)].kind = Kind::Failed(status);
+    }
+}

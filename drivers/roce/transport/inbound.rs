@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Puts a SEND or WRITE together from its packets, for RC and UC alike.
+
+use super::{
+    outbound::Mtu,
+    packet::{Body, Header, Position, Range},
+};
+use ferrule_core::engine::{Arrival, ReceiveQueue, Refusal, MAX_MESSAGE};
+use ferrule_kapi::abi::{Access, Trailer};
+
+/// The message that is arriving.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Inbound {
+    #[default]
+    Idle,
+    Send {
+        received: u32,
+    },
+    Write {
+        range: Range,
+        received: u32,
+    },
+}
+
+impl Inbound {
+    /// Takes the next packet. After a refusal the message stands where it stood.
+    #[inline]
+    pub(super) fn accept(
+        &mut self,
+        header: &Header,
+        data: &[u8],
+        mtu: Mtu,
+        queue: &mut impl ReceiveQueue,
+    ) -> Result<(), Refusal> {
+        let (position, trailer, range, offset) = match (header.body, *self) {
+            (Body::Send(at, trailer), Self::Idle) if at.first => (at, trailer, None, 0),
+            (Body::Send(at, trailer), Self::Send { received }) if !at.first => {
+                (at, trailer, None, received)
+            }
+            (Body::Write(at, range, trailer), Self::Idle) if at.first => {
+                (at, trailer, Some(range), 0)
+            }
+            (Body::Write(at, _, trailer), Self::Write { range, received }) if !at.first => {
+                (at, trailer, Some(range), received)
+            }
+            _ => return Err(Refusal::Invalid),
+        };
+        let Position { first, last } = position;
+        let full = mtu.bytes() as usize;
+        if data.len() > full || (!last && data.len() != full) {
+            return Err(Refusal::Invalid);
+        }
+        let received = offset + data.len() as u32;
+        if received > MAX_MESSAGE {
+            return Err(Refusal::Invalid);
+        }
+        let takes_receive = range.is_none() || trailer != Trailer::None;
+        match range {
+            None => {
+                queue.take_receive()?;
+                queue.place(offset, data)?;
+            }
+            Some(range) => {
+                if received > range.length || last != (received == range.length) {
+                    return Err(Refusal::Invalid);
+                }
+                // A write that ends out of bounds must not touch the part that is inside.
+                if first && !last {
+                    queue.check(range.start, range.length, Access::REMOTE_WRITE)?;
+                }
+                if takes_receive {
+                    queue.take_receive()?;
+                }
+                queue.write(range.start.advance(offset), data, last)?;
+            }
+        }
+        if last && takes_receive {
+            queue.finish(Arrival {
+                length: received,
+                trailer,
+                solicited: header.solicited,
+                written: range.is_some(),
+            })?;
+        }
+        *self = match range {
+            _ if last => Self::Idle,
+            None => Self::Send { received },
+            Some(range) => Self::Write { range, received },
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The deadlines of a reliable requester.
+//!
+//! The QP's time-out is far longer than a round trip. Waiting for it after each lost packet
+//! would ruin throughput, so a few round trips of silence bring a probe, which costs no retry.
+
+use ferrule_core::engine::{rnr_delay, Retries};
+use ferrule_kapi::abi::QpAttributes;
+
+/// Below this, a probe would mostly find a peer that is only waiting for its CPU.
+const MIN_PROBE: u64 = 1_000_000;
+const MAX_PROBE: u64 = 1_000_000_000;
+
+/// What a deadline that has passed asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Expiry {
+    /// Send the oldest packet again.
+    Probe,
+    /// The same, and a retry has been used.
+    Timeout,
+    /// The retries have run out.
+    GiveUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    /// Nothing is in flight.
+    Idle,
+    /// An answer is due. The time-out counts from `progress`, and the probe from `heard`.
+    Waiting { progress: u64, heard: u64 },
+    /// The peer had no receive, and nothing may be sent until then.
+    Paused { until: u64 },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Recovery {
+    retries: Retries,
+    phase: Phase,
+    round_trip: u64,
+    probe_after: u64,
+    /// A packet that has been sent only once, and when.
+    timed: Option<(u64, u64)>,
+}
+
+impl Recovery {
+    pub(super) fn new() -> Self {
+        Self {
+            retries: Retries::default(),
+            phase: Phase::Idle,
+            round_trip: 0,
+            probe_after: 4 * MIN_PROBE,
+            timed: None,
+        }
+    }
+
+    pub(super) fn configure(&mut self, attributes: &QpAttributes) {
+        self.retries.configure(attributes);
+    }
+
+    #[inline]
+    pub(super) fn is_paused(&self) -> bool {
+        matches!(self.phase, Phase::Paused { .. })
+    }
+
+    /// Notes a packet that the peer must answer. `fresh` is its sequence, unless it is a repeat.
+    #[inline]
+    pub(super) fn sent(&mut self, now: u64, fresh: Option<u64>) {
+        if self.phase == Phase::Idle {
+            self.restart(now);
+        }
+        if self.timed.is_none() {
+            self.timed = fresh.map(|sequence| (sequence, now));
+        }
+    }
+
+    #[inline]
+    fn restart(&mut self, now: u64) {
+        self.phase = Phase::Waiting {
+            progress: now,
+            heard: now,
+        };
+    }
+
+    /// Notes that the peer has everything before `unacknowledged`.
+    #[inline]
+    pub(super) fn progressed(&mut self, now: u64, unacknowledged: u64, in_flight: bool) {
+        self.retries.progress();
+        if let Some((_, sent)) = self.timed.take_if(|timed| timed.0 < unacknowledged) {
+            let sample = now.saturating_sub(sent).min(MAX_PROBE);
+            // Rise at once and fall slowly, since an early probe wastes a window.
+            self.round_trip = sample.max((7 * self.round_trip + sample) / 8);
+            self.probe_after = (3 * self.round_trip).clamp(MIN_PROBE, MAX_PROBE);
+        }
+        if in_flight {
+            self.restart(now);
+        } else {
+            self.phase = Phase::Idle;
+        }
+    }
+
+    /// Notes an answer that brought no progress.
+    #[inline]
+    pub(super) fn heard(&mut self, now: u64) {
+        if let Phase::Waiting { heard, .. } = &mut self.phase {
+            *heard = now;
+        }
+    }
+
+    /// Notes that packets go a second time, so that their answers say nothing of the round trip.
+    pub(super) fn rewound(&mut self) {
+        self.timed = None;
+    }
+
+    /// Pauses for the RNR timer `code`. `false` if the RNR retries have run out.
+    pub(super) fn pause(&mut self, now: u64, code: u8) -> bool {
+        let until = now + rnr_delay(code);
+        self.phase = Phase::Paused { until };
+        self.retries.retry_rnr()
+    }
+
+    /// Acts on a deadline that has passed.
+    #[inline]
+    pub(super) fn expire(&mut self, now: u64) -> Option<Expiry> {
+        if self.deadline()? > now {
+            return None;
+        }
+        let Phase::Waiting { progress, .. } = self.phase else {
+            self.restart(now);
+            return None;
+        };
+        self.probe_after = (2 * self.probe_after).min(MAX_PROBE);
+        if now < progress + self.retries.timeout()? {
+            self.heard(now);
+            return Some(Expiry::Probe);
+        }
+        self.restart(now);
+        Some(if self.retries.retry() { Expiry::Timeout } else { Expiry::GiveUp })
+    }
+
+    #[inline]
+    pub(super) fn deadline(&self) -> Option<u64> {
+        match self.phase {
+            Phase::Idle => None,
+            Phase::Paused { until } => Some(until),
+            Phase::Waiting { progress, heard } => {
+                let timeout = progress + self.retries.timeout()?;
+                let probe = self.retries.may_resend().then_some(heard + self.probe_after);
+                Some(probe.map_or(timeout, |probe| probe.min(timeout)))
+            }
+        }
+    }
+}

@@ -1,0 +1,463 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The requester of an RC QP: go-back-N under a congestion window.
+
+use super::{
+    flight::{Entry, Flight, Kind},
+    outbound::{Mtu, Segment},
+    packet::{Body, Header, Range, Syndrome},
+    recovery::{Expiry, Recovery},
+    trains::TrainPolicy,
+    window::Window,
+    Psn, Wire,
+};
+use ferrule_core::engine::{Counter, Operation, Request, SendQueue};
+use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
+
+/// Sends the requests of an RC QP until they are acknowledged.
+///
+/// Its sequences keep the order `unacknowledged <= next <= sent_end <= assigned_end`.
+pub(crate) struct Requester {
+    peer: Qpn,
+    mtu: Mtu,
+    flight: Flight,
+    /// The oldest packet that the peer has not answered.
+    unacknowledged: u64,
+    /// The packet to send next.
+    next: u64,
+    /// The sequence after the newest packet ever sent.
+    sent_end: u64,
+    /// The sequence after the newest request in the flight.
+    assigned_end: u64,
+    /// The position of the request that `next` belongs to.
+    cursor: u32,
+    /// That request, once it has been read.
+    current: Option<Request>,
+    /// Packets sent since the last that asked for an acknowledgement.
+    unasked: u32,
+    /// Packets before `next` that wait for a response of their own.
+    reads: u32,
+    max_reads: u32,
+    /// Whether to send only one packet, until the peer has taken it.
+    cautious: bool,
+    /// `unacknowledged` when we last went back, and the last response beyond it since.
+    rewound: Option<(u64, u64)>,
+    stopped: bool,
+    window: Window,
+    recovery: Recovery,
+    trains: TrainPolicy,
+}
+
+impl Requester {
+    pub(crate) fn new(attributes: &QpAttributes) -> Self {
+        let first = Psn::first_sequence(attributes.send_psn);
+        let mut requester = Self {
+            peer: attributes.peer,
+            mtu: Mtu::new(attributes.mtu),
+            flight: Flight::new(),
+            unacknowledged: first,
+            next: first,
+            sent_end: first,
+            assigned_end: first,
+            cursor: 0,
+            current: None,
+            unasked: 0,
+            reads: 0,
+            max_reads: 0,
+            cautious: false,
+            rewound: None,
+            stopped: false,
+            window: Window::new(),
+            recovery: Recovery::new(),
+            trains: TrainPolicy::default(),
+        };
+        requester.configure(attributes);
+        requester
+    }
+
+    /// Takes the attributes that may change while the QP is connected.
+    pub(crate) fn configure(&mut self, attributes: &QpAttributes) {
+        self.max_reads = attributes.max_reads_out.max(1).into();
+        self.recovery.configure(attributes);
+    }
+
+    /// Whether every request that was started has completed.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.flight.len() == 0
+    }
+
+    /// Slows down, because the network has marked a packet.
+    pub(crate) fn congested(&mut self) {
+        self.window.congested(self.unacknowledged, self.sent_end);
+    }
+
+    /// Acts on a deadline that has passed, sends what it may, and returns the next deadline.
+    pub(crate) fn poll(
+        &mut self,
+        now: u64,
+        queue: &mut impl SendQueue,
+        wire: &mut impl Wire,
+    ) -> Option<u64> {
+        match self.recovery.expire(now) {
+            None => {}
+            Some(Expiry::GiveUp) => self.stop(Status::RetriesExceeded, queue),
+            Some(expiry) => {
+                if expiry == Expiry::Timeout {
+                    self.congested();
+                }
+                self.resend(queue);
+                self.cautious = true;
+            }
+        }
+        if self.trains.is_plain(self.next) {
+            wire.send_plainly();
+        }
+        while !self.stopped {
+            while !self.recovery.is_paused() && self.send_next(now, queue, wire) {}
+            // A local request that completes can make room for more.
+            if !self.complete_finished(queue) {
+                break;
+            }
+        }
+        self.recovery.deadline().filter(|_| !self.stopped)
+    }
+
+    /// The first sequence of `entry`, which has at least one packet.
+    #[inline]
+    fn start_of(&self, entry: &Entry) -> u64 {
+        entry.end - u64::from(self.packets(entry.kind, entry.length))
+    }
+
+    #[inline]
+    fn packets(&self, kind: Kind, length: u32) -> u32 {
+        match kind {
+            Kind::Data | Kind::Read => self.mtu.packets(length),
+            Kind::Atomic | Kind::Confirmed => 1,
+            Kind::Local | Kind::Failed(_) => 0,
+        }
+    }
+
+    /// The sequence after the piece of `entry` that holds `sequence`.
+    ///
+    /// Pieces never move, since a responder only answers a repeat that lies within one request.
+    #[inline]
+    fn piece_end(&self, entry: &Entry, sequence: u64) -> u64 {
+        let start = self.start_of(entry);
+        let end = start + (sequence + 1 - start).next_multiple_of(entry.piece.into());
+        end.min(entry.end)
+    }
+
+    /// Adds the next request to the flight, if it may start.
+    #[inline]
+    fn start_request(&mut self, queue: &mut impl SendQueue) -> Option<Entry> {
+        if self.flight.is_full() {
+            return None;
+        }
+        let (kind, length) = match queue.request(self.flight.len())? {
+            Err(status) => (Kind::Failed(status), 0),
+            Ok(request) => {
+                let fenced = request.flags.contains(SendFlags::FENCE);
+                let kind = match &request.operation {
+                    Operation::Local(_) if fenced && !self.is_idle() => return None,
+                    Operation::Local(operation) => {
+                        queue.execute(operation).map_or_else(Kind::Failed, |()| Kind::Local)
+                    }
+                    _ if fenced && self.reads > 0 => return None,
+                    operation => Kind::of(operation),
+                };
+                self.current = Some(request);
+                (kind, request.length)
+            }
+        };
+        self.assigned_end += u64::from(self.packets(kind, length));
+        let entry = Entry {
+            end: self.assigned_end,
+            length,
+            kind,
+            piece: (self.window.packets() / 2).clamp(16, 128) as u8,
+        };
+        self.flight.push(entry);
+        Some(entry)
+    }
+
+    /// Sends what it can of the request at the cursor, and says whether that was all of it.
+    #[inline]
+    fn send_next(&mut self, now: u64, queue: &mut impl SendQueue, wire: &mut impl Wire) -> bool {
+        let Some(entry) = self.flight.get(self.cursor).or_else(|| self.start_request(queue)) else {
+            return false;
+        };
+        let sent = match entry.kind {
+            Kind::Failed(_) => Ok(false),
+            Kind::Local => Ok(true),
+            _ => self.send_request(now, &entry, queue, wire),
+        };
+        match sent {
+            Ok(true) => self.advance_cursor(),
+            Ok(false) => {}
+            Err(status) => self.flight.fail(self.cursor, status),
+        }
+        sent == Ok(true)
+    }
+
+    #[inline]
+    fn advance_cursor(&mut self) {
+        self.cursor += 1;
+        self.current = None;
+    }
+
+    #[inline]
+    fn send_request(
+        &mut self,
+        now: u64,
+        entry: &Entry,
+        queue: &mut impl SendQueue,
+        wire: &mut impl Wire,
+    ) -> Result<bool, Status> {
+        let request = match self.current {
+            Some(request) => request,
+            None => queue.request(self.cursor).ok_or(Status::LocalOperation)??,
+        };
+        if Kind::of(&request.operation) != entry.kind || request.length != entry.length {
+            return Err(Status::LocalOperation);
+        }
+        self.current = Some(request);
+        let start = self.start_of(entry);
+        let window = if self.cautious { 1 } else { self.window.packets() };
+        let limit = self.unacknowledged + u64::from(window);
+        while self.next < entry.end {
+            if self.next >= limit {
+                return Ok(false);
+            }
+            let index = (self.next - start) as u32;
+            let mut answered = true;
+            let end = match Segment::of(&request, index, self.mtu, self.peer, self.next) {
+                Some(mut segment) => {
+                    answered = segment.last || self.next + 1 == limit || self.unasked >= window / 2;
+                    segment.header.ack_request = answered;
+                    let fill = |data: &mut [u8]| {
+                        queue.gather(self.cursor, &request, segment.offset, data)
+                    };
+                    let sent = wire.send_with(&segment.header, segment.length, fill)?;
+                    sent.then_some(self.next + 1)
+                }
+                None => self.ask(entry, &request, index, queue, wire)?,
+            };
+            let Some(end) = end else {
+                return Ok(false);
+            };
+            let fresh = answered && self.next >= self.sent_end;
+            self.recovery.sent(now, fresh.then_some(self.next));
+            self.unasked = if answered { 0 } else { self.unasked + 1 };
+            self.next = end;
+            self.sent_end = self.sent_end.max(end);
+        }
+        Ok(true)
+    }
+
+    /// Sends a packet that needs a response of its own, and returns the sequence after that.
+    #[inline(never)]
+    fn ask(
+        &mut self,
+        entry: &Entry,
+        request: &Request,
+        index: u32,
+        queue: &mut impl SendQueue,
+        wire: &mut impl Wire,
+    ) -> Result<Option<u64>, Status> {
+        if self.reads >= self.max_reads {
+            return Ok(None);
+        }
+        let end = self.piece_end(entry, self.next);
+        let length = request.length;
+        let (body, data_length) = match request.operation {
+            Operation::Read(source) => {
+                let (offset, length) = self.mtu.cut(length, index, (end - self.next) as u32);
+                let start = source.advance(offset);
+                (Body::Read(Range { start, length }), 0)
+            }
+            Operation::Atomic(target, atomic) => (Body::Atomic(target, atomic), 0),
+            Operation::AtomicWrite(start) => (Body::AtomicWrite(Range { start, length }), length),
+            Operation::Flush(start, flush) => (Body::Flush(Range { start, length }, flush), 0),
+            _ => return Err(Status::LocalOperation),
+        };
+        let mut header = Header::new(self.peer, self.next, body);
+        header.ack_request = true;
+        let fill = |data: &mut [u8]| queue.gather(self.cursor, request, 0, data);
+        let sent = wire.send_with(&header, data_length, fill)?;
+        self.reads += u32::from(sent);
+        Ok(sent.then_some(end))
+    }
+
+    /// Completes the oldest requests that need nothing more, and says whether there were any.
+    #[inline]
+    fn complete_finished(&mut self, queue: &mut impl SendQueue) -> bool {
+        let before = self.flight.len();
+        while let Some(entry) = self.flight.get(0).filter(|_| !self.stopped) {
+            if let Kind::Failed(status) = entry.kind {
+                self.stop(status, queue);
+            } else if entry.end <= self.unacknowledged {
+                queue.complete(entry.length);
+                self.flight.pop();
+                match self.cursor.checked_sub(1) {
+                    Some(cursor) => self.cursor = cursor,
+                    None => self.current = None,
+                }
+            } else {
+                break;
+            }
+        }
+        self.flight.len() != before
+    }
+
+    fn stop(&mut self, status: Status, queue: &mut impl SendQueue) {
+        if !core::mem::replace(&mut self.stopped, true) {
+            queue.fail(status);
+        }
+    }
+
+    fn rewind(&mut self) {
+        self.next = self.unacknowledged;
+        self.cursor = 0;
+        self.current = None;
+        self.reads = 0;
+        self.recovery.rewound();
+    }
+
+    /// Goes back to the oldest packet, which seems lost.
+    fn resend(&mut self, queue: &impl SendQueue) {
+        queue.count(Counter::Retransmissions);
+        // If it was lost the last time too, it may need the link to itself.
+        self.cautious = self.rewound.is_some_and(|(at, _)| at == self.unacknowledged);
+        self.rewound = Some((self.unacknowledged, 0));
+        self.trains.lost(self.unacknowledged);
+        self.rewind();
+    }
+
+    /// Handles an answer for `sequence` that has overtaken a response.
+    fn response_missing(&mut self, sequence: u64, queue: &impl SendQueue) {
+        // The rest of the old answers show the same gap. Only a new run of them shows a new one.
+        let known = self.rewound.is_some_and(|(at, last)| at == self.unacknowledged && sequence >= last);
+        if !known {
+            self.congested();
+            self.resend(queue);
+        }
+        self.rewound = Some((self.unacknowledged, sequence));
+    }
+
+    /// Takes everything before `end` as received. `false` if that leaves out a response.
+    #[inline]
+    fn acknowledge(&mut self, end: u64, queue: &mut impl SendQueue) -> bool {
+        while self.unacknowledged < end && !self.stopped {
+            match self.flight.get(0) {
+                Some(entry) if !entry.kind.needs_response() => {
+                    self.unacknowledged = entry.end.min(end);
+                }
+                _ => return false,
+            }
+            self.next = self.next.max(self.unacknowledged);
+            self.complete_finished(queue);
+        }
+        !self.stopped
+    }
+
+    /// Takes a packet from the peer's responder. [`Requester::poll`] must follow.
+    #[inline]
+    pub(crate) fn handle(
+        &mut self,
+        now: u64,
+        header: &Header,
+        data: &[u8],
+        queue: &mut impl SendQueue,
+    ) {
+        if header.body == Body::Congestion {
+            queue.count(Counter::ReceivedCongestion);
+            return self.congested();
+        }
+        let before = self.unacknowledged;
+        let sequence = header.psn.near(before);
+        if self.stopped || sequence >= self.sent_end {
+            return;
+        }
+        self.recovery.heard(now);
+        if sequence < before {
+            return;
+        }
+        let syndrome = match header.body {
+            Body::Acknowledge(syndrome, _) => Some(syndrome),
+            _ => None,
+        };
+        let end = sequence + u64::from(syndrome == Some(Syndrome::Ack));
+        let in_order = self.acknowledge(end, queue);
+        if in_order && syndrome.is_none() {
+            if let Err(status) = self.take_response(&header.body, data, queue) {
+                self.stop(status, queue);
+            }
+        }
+        if self.unacknowledged > before {
+            let in_flight = self.unacknowledged < self.sent_end;
+            self.recovery.progressed(now, self.unacknowledged, in_flight);
+            self.window.acknowledged(self.unacknowledged - before);
+            self.cautious = false;
+        }
+        let in_oldest = self.flight.get(0).is_some_and(|entry| sequence < entry.end);
+        match syndrome {
+            _ if self.stopped => {}
+            Some(Syndrome::Refused(status)) if in_oldest => self.stop(status, queue),
+            _ if !in_order => self.response_missing(sequence, queue),
+            Some(Syndrome::SequenceError) => {
+                queue.count(Counter::ReceivedSequenceError);
+                self.congested();
+                self.resend(queue);
+            }
+            Some(Syndrome::NotReady(code)) if !self.recovery.is_paused() => {
+                queue.count(Counter::ReceivedRnr);
+                if !self.recovery.pause(now, code) {
+                    self.stop(Status::RnrRetriesExceeded, queue);
+                }
+                self.rewind();
+                self.cautious = true;
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the response to the oldest packet.
+    #[inline]
+    fn take_response(
+        &mut self,
+        body: &Body,
+        data: &[u8],
+        queue: &mut impl SendQueue,
+    ) -> Result<(), Status> {
+        let entry = self.flight.get(0).ok_or(Status::BadResponse)?;
+        let sequence = self.unacknowledged;
+        // Responders differ on which opcode a repeated READ starts with, so only lengths count.
+        match (entry.kind, body) {
+            (Kind::Read, Body::ReadResponse(..)) => {
+                let index = (sequence - self.start_of(&entry)) as u32;
+                let (offset, length) = self.mtu.cut(entry.length, index, 1);
+                if data.len() != length as usize {
+                    return Err(Status::BadResponse);
+                }
+                queue.scatter(0, offset, data)?;
+            }
+            (Kind::Atomic, Body::AtomicAcknowledge(original, _)) => {
+                queue.scatter(0, 0, &original.to_ne_bytes())?;
+            }
+            (Kind::Confirmed, Body::ReadResponse(..)) if data.is_empty() => {}
+            _ => return Err(Status::BadResponse),
+        }
+        let piece_end = self.piece_end(&entry, sequence);
+        if self.next <= sequence {
+            // We went back too soon: this piece is on its way, and needs no second request.
+            self.next = piece_end;
+            self.reads = 1;
+        }
+        self.unacknowledged += 1;
+        if self.unacknowledged == piece_end {
+            self.reads = self.reads.saturating_sub(1);
+            self.complete_finished(queue);
+        }
+        Ok(())
+    }
+}

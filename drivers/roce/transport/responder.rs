@@ -1,0 +1,384 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The responder of an RC QP.
+//!
+//! It carries out each request when it arrives, so no packet is ever queued. Only responses wait,
+//! and the peer may have only so many of those outstanding.
+
+use super::{
+    inbound::Inbound,
+    outbound::Mtu,
+    packet::{Body, Header, Position, Range, Syndrome},
+    trains::TrainPolicy,
+    Psn, Wire,
+};
+use core::ops::DerefMut;
+use ferrule_core::engine::{Counter, ReceiveQueue, Refusal, Remote, MAX_MESSAGE};
+use ferrule_kapi::abi::{Access, QpAttributes, Qpn};
+
+/// The least time between two congestion notices.
+const NOTICE_INTERVAL: u64 = 50_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Answer {
+    /// Memory, read afresh each time that it is sent.
+    Read(Range),
+    /// What an atomic found. It is kept, since the atomic must not run twice.
+    Original(u64),
+    #[default]
+    Confirmation,
+}
+
+/// A request that needs a response of its own, kept in case the peer asks again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Resource {
+    /// The sequence of its first response.
+    start: u64,
+    packets: u32,
+    /// The response that `answer` starts at: later than the first, if the peer has asked again.
+    from: u32,
+    /// The response to send next. `packets` when none is due.
+    next: u32,
+    /// Whether the last response has been sent at least once.
+    answered: bool,
+    answer: Answer,
+}
+
+impl Resource {
+    #[inline]
+    fn is_due(&self) -> bool {
+        self.next < self.packets
+    }
+}
+
+/// Carries out the requests that reach an RC QP, each once and in order.
+pub(crate) struct Responder<R> {
+    peer: Qpn,
+    mtu: Mtu,
+    min_rnr_timer: u8,
+    expected: u64,
+    /// The sequence after the newest packet that has been answered.
+    answered_end: u64,
+    messages: u32,
+    inbound: Inbound,
+    /// A ring, in the order of the requests.
+    resources: R,
+    oldest_resource: usize,
+    /// How many resources have a response due.
+    due: usize,
+    ack_due: bool,
+    /// A NAK to send for `expected`.
+    nak_due: Option<Syndrome>,
+    /// The last packet beyond `expected`, while the peer has been told of the gap.
+    beyond_gap: Option<u64>,
+    /// The request that ends the connection, once all before it have been answered.
+    refused: Option<(u64, Refusal)>,
+    stopped: bool,
+    notice_due: bool,
+    next_notice: u64,
+    trains: TrainPolicy,
+}
+
+impl<R: DerefMut<Target = [Resource]>> Responder<R> {
+    /// `resources` has a default [`Resource`] for each READ or atomic that may be outstanding.
+    pub(crate) fn new(attributes: &QpAttributes, resources: R) -> Self {
+        let expected = Psn::first_sequence(attributes.receive_psn);
+        Self {
+            peer: attributes.peer,
+            mtu: Mtu::new(attributes.mtu),
+            min_rnr_timer: attributes.min_rnr_timer,
+            expected,
+            answered_end: expected,
+            messages: 0,
+            inbound: Inbound::Idle,
+            resources,
+            oldest_resource: 0,
+            due: 0,
+            ack_due: false,
+            nak_due: None,
+            beyond_gap: None,
+            refused: None,
+            stopped: false,
+            notice_due: false,
+            next_notice: 0,
+            trains: TrainPolicy::default(),
+        }
+    }
+
+    /// Takes the attributes that may change while the QP is connected.
+    pub(crate) fn configure(&mut self, attributes: &QpAttributes) {
+        self.min_rnr_timer = attributes.min_rnr_timer;
+    }
+
+    /// Tells the peer to slow down, because the network has marked one of its packets.
+    pub(crate) fn congested(&mut self, now: u64) {
+        if now >= self.next_notice {
+            self.notice_due = true;
+            self.next_notice = now + NOTICE_INTERVAL;
+        }
+    }
+
+    /// Takes a packet from the peer's requester. [`Responder::poll`] must follow.
+    #[inline]
+    pub(crate) fn handle(
+        &mut self,
+        header: &Header,
+        data: &[u8],
+        queue: &mut impl ReceiveQueue,
+        wire: &mut impl Wire,
+    ) {
+        // The rules let a later request change what a READ returns. Avoid that when we can.
+        if self.due > 0 && !matches!(header.body, Body::Read(_)) {
+            self.send_responses(queue, wire);
+        }
+        let sequence = header.psn.near(self.expected);
+        if sequence < self.expected {
+            queue.count(Counter::DuplicateRequest);
+            self.repeat(sequence, &header.body);
+        } else if self.refused.is_some() {
+            // The connection is over, and only answers that are owed still go out.
+        } else if sequence > self.expected {
+            queue.count(Counter::OutOfSequenceRequest);
+            // One NAK for each run of the peer's packets. A lower PSN shows that it went back.
+            if self.beyond_gap.is_none_or(|last| sequence < last) {
+                self.nak_due.get_or_insert(Syndrome::SequenceError);
+            }
+            self.beyond_gap = Some(sequence);
+        } else {
+            match self.execute(header, data, queue, wire) {
+                Ok(()) => {}
+                Err(Refusal::NotReady) => {
+                    queue.count(Counter::SentRnr);
+                    self.nak_due = Some(Syndrome::NotReady(self.min_rnr_timer));
+                    self.beyond_gap = Some(sequence);
+                }
+                Err(refusal) => self.refused = Some((sequence, refusal)),
+            }
+        }
+    }
+
+    #[inline]
+    fn execute(
+        &mut self,
+        header: &Header,
+        data: &[u8],
+        queue: &mut impl ReceiveQueue,
+        wire: &mut impl Wire,
+    ) -> Result<(), Refusal> {
+        if let Body::Send(..) | Body::Write(..) = header.body {
+            self.inbound.accept(header, data, self.mtu, queue)?;
+            self.expected += 1;
+            self.ack_due |= header.ack_request;
+        } else if !self.execute_with_response(&header.body, data, queue, wire)? {
+            return Ok(());
+        }
+        if self.inbound == Inbound::Idle {
+            self.messages = self.messages.wrapping_add(1);
+        }
+        self.nak_due = None;
+        self.beyond_gap = None;
+        Ok(())
+    }
+
+    /// Carries out a request that needs a resource. `false` if it is dropped for want of one.
+    #[inline(never)]
+    fn execute_with_response(
+        &mut self,
+        body: &Body,
+        data: &[u8],
+        queue: &mut impl ReceiveQueue,
+        wire: &mut impl Wire,
+    ) -> Result<bool, Refusal> {
+        let slot = self.oldest_resource;
+        let is_owed = |resource: &Resource| resource.is_due() && !resource.answered;
+        if self.inbound != Inbound::Idle || slot >= self.resources.len() {
+            return Err(Refusal::Invalid);
+        }
+        if is_owed(&self.resources[slot]) {
+            self.send_responses(queue, wire);
+            // The peer has more outstanding than it agreed to. It will send this one again.
+            if is_owed(&self.resources[slot]) || self.refused.is_some() {
+                return Ok(false);
+            }
+        }
+        let (answer, packets) = match (*body, data) {
+            (Body::Read(range), []) if range.length <= MAX_MESSAGE => {
+                queue.check(range.start, range.length, Access::REMOTE_READ)?;
+                (Answer::Read(range), self.mtu.packets(range.length))
+            }
+            (Body::Atomic(target, atomic), []) => (Answer::Original(queue.atomic(target, atomic)?), 1),
+            (Body::AtomicWrite(Range { start, length: 8 }), _) => {
+                queue.atomic_write(start, data.try_into().map_err(|_| Refusal::Invalid)?)?;
+                (Answer::Confirmation, 1)
+            }
+            (Body::Flush(range, flush), []) => {
+                queue.flush(range.start, range.length, flush)?;
+                (Answer::Confirmation, 1)
+            }
+            _ => return Err(Refusal::Invalid),
+        };
+        self.due += usize::from(!self.resources[slot].is_due());
+        self.resources[slot] = Resource {
+            start: self.expected,
+            packets,
+            answer,
+            ..Resource::default()
+        };
+        self.oldest_resource = (slot + 1) % self.resources.len();
+        self.expected += u64::from(packets);
+        // The response acknowledges everything before it.
+        self.answered_end = self.expected;
+        self.ack_due = false;
+        Ok(true)
+    }
+
+    /// Answers a packet that has been carried out before.
+    #[inline(never)]
+    fn repeat(&mut self, sequence: u64, body: &Body) {
+        if let Body::Send(..) | Body::Write(..) = body {
+            self.ack_due = true;
+            return;
+        }
+        let found = self.resources.iter_mut().find_map(|resource| {
+            let index = sequence.checked_sub(resource.start)?;
+            (index < resource.packets.into()).then_some((resource, index as u32))
+        });
+        let Some((resource, index)) = found else {
+            return;
+        };
+        match (*body, resource.answer) {
+            (Body::Read(range), Answer::Read(_))
+                if self.mtu.packets(range.length) == resource.packets - index =>
+            {
+                resource.answer = Answer::Read(range);
+                self.trains.lost(sequence);
+            }
+            (Body::Atomic(..), Answer::Original(_)) => {}
+            (Body::AtomicWrite(_) | Body::Flush(..), Answer::Confirmation) => {}
+            _ => return,
+        }
+        self.due += usize::from(!resource.is_due());
+        resource.from = index;
+        resource.next = index;
+    }
+
+    /// Sends the responses that are due, oldest first, and says whether they have all gone.
+    #[inline(never)]
+    fn send_responses(&mut self, queue: &mut impl ReceiveQueue, wire: &mut impl Wire) -> bool {
+        // The due ones are mostly the newest, so find the oldest of them by walking back.
+        let count = self.resources.len();
+        let previous = |slot: usize| slot.checked_sub(1).unwrap_or(count - 1);
+        let mut slot = self.oldest_resource;
+        let mut found = 0;
+        while found < self.due {
+            slot = previous(slot);
+            found += usize::from(self.resources[slot].is_due());
+        }
+        while self.due > 0 {
+            if self.resources[slot].is_due() {
+                match self.send_resource(slot, queue, wire) {
+                    Ok(true) => self.due -= 1,
+                    Ok(false) => return false,
+                    Err(refusal) => self.abandon_responses(slot, refusal),
+                }
+            }
+            slot = if slot + 1 == count { 0 } else { slot + 1 };
+        }
+        true
+    }
+
+    /// Gives up, because the memory of a READ has gone since it was checked.
+    fn abandon_responses(&mut self, slot: usize, refusal: Refusal) {
+        let resource = &mut self.resources[slot];
+        let sequence = resource.start + u64::from(resource.next);
+        if resource.answered {
+            // This may be a late repeat of a READ that the peer has finished, so it must not end
+            // the connection. A peer that still waits for it runs out of retries.
+            resource.next = resource.packets;
+            self.due -= 1;
+            return;
+        }
+        self.refused = Some((sequence, refusal));
+        self.resources.fill(Resource::default());
+        self.due = 0;
+        self.ack_due = false;
+    }
+
+    #[inline]
+    fn send_resource(
+        &mut self,
+        slot: usize,
+        queue: &mut impl ReceiveQueue,
+        wire: &mut impl Wire,
+    ) -> Result<bool, Refusal> {
+        let resource = &mut self.resources[slot];
+        if self.trains.is_plain(resource.start + u64::from(resource.next)) {
+            wire.send_plainly();
+        }
+        while resource.is_due() {
+            let index = resource.next - resource.from;
+            let position = Position {
+                first: index == 0,
+                last: resource.next + 1 == resource.packets,
+            };
+            let mut body = Body::ReadResponse(position, self.messages);
+            let (mut source, mut length) = (Remote::default(), 0);
+            match resource.answer {
+                Answer::Read(range) => {
+                    let cut = self.mtu.cut(range.length, index, 1);
+                    (source, length) = (range.start.advance(cut.0), cut.1);
+                }
+                Answer::Original(value) => body = Body::AtomicAcknowledge(value, self.messages),
+                Answer::Confirmation => {}
+            }
+            let header = Header::new(self.peer, resource.start + u64::from(resource.next), body);
+            let fill = |data: &mut [u8]| match data {
+                [] => Ok(()),
+                data => queue.read(source, data),
+            };
+            if !wire.send_with(&header, length, fill)? {
+                return Ok(false);
+            }
+            resource.next += 1;
+        }
+        resource.answered = true;
+        Ok(true)
+    }
+
+    fn acknowledge(&self, sequence: u64, syndrome: Syndrome, wire: &mut impl Wire) -> bool {
+        let body = Body::Acknowledge(syndrome, self.messages);
+        wire.send(&Header::new(self.peer, sequence, body))
+    }
+
+    /// Sends the answers that are due, until the wire is full.
+    #[inline]
+    pub(crate) fn poll(&mut self, queue: &mut impl ReceiveQueue, wire: &mut impl Wire) {
+        // An ACK that overtook a response would tell the peer that the response was lost.
+        if self.stopped || (self.due > 0 && !self.send_responses(queue, wire)) {
+            return;
+        }
+        if self.notice_due && wire.send(&Header::new(self.peer, 0, Body::Congestion)) {
+            queue.count(Counter::SentCongestion);
+            self.notice_due = false;
+        }
+        if let Some((sequence, refusal)) = self.refused {
+            if self.acknowledge(sequence, Syndrome::Refused(refusal.status()), wire) {
+                self.stopped = true;
+                queue.refuse(refusal);
+            }
+            return;
+        }
+        // rxe ignores a second NAK unless an ACK has shown progress since the first.
+        let gap = self.nak_due == Some(Syndrome::SequenceError);
+        if self.ack_due || (gap && self.answered_end < self.expected) {
+            if !self.acknowledge(self.expected - 1, Syndrome::Ack, wire) {
+                return;
+            }
+            self.ack_due = false;
+            self.answered_end = self.expected;
+        }
+        if self.nak_due.is_some_and(|nak| self.acknowledge(self.expected, nak, wire)) {
+            self.nak_due = None;
+        }
+    }
+}

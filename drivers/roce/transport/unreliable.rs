@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! UC and UD, which send each packet once and expect no answer.
+
+use super::{
+    inbound::Inbound,
+    outbound::{Mtu, Segment},
+    packet::{Body, Header},
+    Psn, Wire,
+};
+use ferrule_core::engine::{Counter, Operation, ReceiveQueue, Request, SendQueue};
+use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
+
+/// Sends the requests of a UC or UD QP.
+pub(crate) struct UnreliableRequester {
+    qpn: Qpn,
+    peer: Qpn,
+    mtu: Mtu,
+    next: u64,
+    /// The oldest request and how many of its packets have gone, if the wire cut it short.
+    unfinished: Option<(Request, u32)>,
+}
+
+impl UnreliableRequester {
+    pub(crate) fn new(qpn: Qpn, attributes: &QpAttributes) -> Self {
+        Self {
+            qpn,
+            peer: attributes.peer,
+            mtu: Mtu::new(attributes.mtu),
+            next: Psn::first_sequence(attributes.send_psn),
+            unfinished: None,
+        }
+    }
+
+    /// Sends until the queue is empty or the wire is full.
+    pub(crate) fn poll(&mut self, queue: &mut impl SendQueue, wire: &mut impl Wire) {
+        // Nobody would tell us if the peer dropped any other form.
+        wire.send_plainly();
+        loop {
+            let (request, sent) = match self.unfinished.take() {
+                Some(unfinished) => unfinished,
+                None => match queue.request(0) {
+                    Some(Ok(request)) => (request, 0),
+                    Some(Err(status)) => return queue.fail(status),
+                    None => return,
+                },
+            };
+            match self.send(&request, sent, queue, wire) {
+                Ok(true) => queue.complete(request.length),
+                Ok(false) => return,
+                Err(status) => return queue.fail(status),
+            }
+        }
+    }
+
+    /// Sends `request` from packet `index` on, and says whether all of it has gone.
+    fn send(
+        &mut self,
+        request: &Request,
+        mut index: u32,
+        queue: &mut impl SendQueue,
+        wire: &mut impl Wire,
+    ) -> Result<bool, Status> {
+        match request.operation {
+            Operation::Local(operation) => queue.execute(&operation).map(|()| true),
+            Operation::Datagram(datagram, trailer) => {
+                let to = queue.resolve(&datagram)?;
+                if !to.path.local {
+                    // An error ends the connection manager's retries, which would hold up removal.
+                    if !wire.aim(&to.path) {
+                        return Err(Status::General);
+                    }
+                    let body = Body::Datagram {
+                        qkey: to.qkey,
+                        source: self.qpn,
+                        trailer,
+                    };
+                    let mut header = Header::new(to.qpn, self.next, body);
+                    header.solicited = request.flags.contains(SendFlags::SOLICITED);
+                    let fill = |data: &mut [u8]| queue.gather(0, request, 0, data);
+                    if !wire.send_with(&header, request.length, fill)? {
+                        return Ok(false);
+                    }
+                    self.next += 1;
+                }
+                queue.deliver_locally(request, &to).map(|()| true)
+            }
+            _ => loop {
+                let mut segment = Segment::of(request, index, self.mtu, self.peer, self.next)
+                    .ok_or(Status::LocalOperation)?;
+                segment.header.unreliable = true;
+                let fill = |data: &mut [u8]| queue.gather(0, request, segment.offset, data);
+                if !wire.send_with(&segment.header, segment.length, fill)? {
+                    self.unfinished = Some((*request, index));
+                    return Ok(false);
+                }
+                self.next += 1;
+                index += 1;
+                if segment.last {
+                    return Ok(true);
+                }
+            },
+        }
+    }
+}
+
+/// Receives the messages of a UC QP, and drops those with a packet missing.
+pub(crate) struct UnreliableResponder {
+    mtu: Mtu,
+    expected: Psn,
+    inbound: Inbound,
+}
+
+impl UnreliableResponder {
+    pub(crate) fn new(attributes: &QpAttributes) -> Self {
+        Self {
+            mtu: Mtu::new(attributes.mtu),
+            expected: Psn::of(attributes.receive_psn.into()),
+            inbound: Inbound::Idle,
+        }
+    }
+
+    pub(crate) fn handle(&mut self, header: &Header, data: &[u8], queue: &mut impl ReceiveQueue) {
+        let (Body::Send(position, _) | Body::Write(position, ..)) = header.body else {
+            return queue.count(Counter::Malformed);
+        };
+        if header.psn != self.expected {
+            queue.count(Counter::OutOfSequenceRequest);
+        }
+        if header.psn != self.expected || position.first {
+            self.inbound = Inbound::Idle;
+        }
+        self.expected = Psn::of(u64::from(header.psn.get()) + 1);
+        if self.inbound == Inbound::Idle && !position.first {
+            return;
+        }
+        if let Err(refusal) = self.inbound.accept(header, data, self.mtu, queue) {
+            self.inbound = Inbound::Idle;
+            queue.refuse(refusal);
+        }
+    }
+}
