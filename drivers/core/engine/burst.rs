@@ -31,7 +31,11 @@ impl Burst {
         // The last doorbell may have made a trip itself.
         let quick = now.saturating_sub(self.last_doorbell) < trip.saturating_mul(2);
         self.last_doorbell = now;
-        self.streak = if quick { (self.streak + 1).min(STREAK) } else { 0 };
+        self.streak = if quick {
+            (self.streak + 1).min(STREAK)
+        } else {
+            0
+        };
         if !patient || self.streak < STREAK || unsent >= MAX_HELD {
             return None;
         }

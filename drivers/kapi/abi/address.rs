@@ -59,7 +59,7 @@ impl Key {
     /// Joins an index below 2^24 and a tag.
     #[inline]
     pub const fn new(index: u32, tag: u8) -> Self {
-        Self(index << 8 | tag as u32)
+        Self((index << 8) | tag as u32)
     }
 
     /// The index.

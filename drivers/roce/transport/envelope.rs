@@ -34,7 +34,8 @@ impl Envelope {
             bytes[12..16].copy_from_slice(&path.source.0[12..]);
             bytes[16..20].copy_from_slice(&path.destination.0[12..]);
         } else {
-            let word = 6 << 28 | u32::from(path.traffic_class) << 20 | path.flow_label & 0xf_ffff;
+            let word =
+                (6 << 28) | (u32::from(path.traffic_class) << 20) | path.flow_label & 0xf_ffff;
             bytes[..4].copy_from_slice(&word.to_be_bytes());
             bytes[6..8].copy_from_slice(&[UDP, path.hop_limit]);
             bytes[8..24].copy_from_slice(&path.source.0);
@@ -154,7 +155,11 @@ impl Envelope {
     /// Whether a router has marked the packet.
     #[inline]
     pub(crate) fn met_congestion(&self) -> bool {
-        let bits = if self.ipv4 { self.bytes[1] } else { self.bytes[1] >> 4 };
+        let bits = if self.ipv4 {
+            self.bytes[1]
+        } else {
+            self.bytes[1] >> 4
+        };
         bits & CONGESTION_EXPERIENCED == CONGESTION_EXPERIENCED
     }
 

@@ -23,7 +23,7 @@ const START: u32 = forward(forward(0, 4) ^ !0, 4);
 const fn forward(mut state: u32, bytes: usize) -> u32 {
     let mut bits = bytes * 8;
     while bits > 0 {
-        state = state >> 1 ^ (state & 1) * POLYNOMIAL;
+        state = (state >> 1) ^ ((state & 1) * POLYNOMIAL);
         bits -= 1;
     }
     state
@@ -34,7 +34,7 @@ const fn backward(mut state: u32, bytes: usize) -> u32 {
     let mut bits = bytes * 8;
     while bits > 0 {
         let low = state >> 31;
-        state = (state ^ low * POLYNOMIAL) << 1 | low;
+        state = ((state ^ (low * POLYNOMIAL)) << 1) | low;
         bits -= 1;
     }
     state

@@ -221,7 +221,12 @@ impl Body {
                 put(&compare.to_be_bytes());
             }
             Self::Flush(range, flush) => {
-                put(&[0, 0, 0, (flush.selectivity & 3) << 4 | flush.placement & 15]);
+                put(&[
+                    0,
+                    0,
+                    0,
+                    ((flush.selectivity & 3) << 4) | flush.placement & 15,
+                ]);
                 put_range(put, range);
             }
             Self::ReadResponse(position, messages) => {
@@ -252,12 +257,19 @@ impl Body {
         Some(match opcode {
             opcode::SEND..opcode::WRITE => {
                 let step = opcode - opcode::SEND;
-                Self::Send(Position::at_step(step), bytes.immediate(matches!(step, 3 | 5))?)
+                Self::Send(
+                    Position::at_step(step),
+                    bytes.immediate(matches!(step, 3 | 5))?,
+                )
             }
             opcode::WRITE..opcode::READ => {
                 let step = opcode - opcode::WRITE;
                 let position = Position::at_step(step);
-                let range = if position.first { bytes.range()? } else { Range::default() };
+                let range = if position.first {
+                    bytes.range()?
+                } else {
+                    Range::default()
+                };
                 Self::Write(position, range, bytes.immediate(matches!(step, 3 | 5))?)
             }
             opcode::SEND_LAST_INVALIDATE | opcode::SEND_ONLY_INVALIDATE => {
@@ -278,14 +290,18 @@ impl Body {
                 let [_, _, _, bits] = bytes.take()?;
                 let flush = Flush {
                     placement: bits & 15,
-                    selectivity: bits >> 4 & 3,
+                    selectivity: (bits >> 4) & 3,
                 };
                 Self::Flush(bytes.range()?, flush)
             }
             opcode::RESPONSE_FIRST..=opcode::RESPONSE_ONLY => {
                 let first = matches!(opcode, opcode::RESPONSE_FIRST | opcode::RESPONSE_ONLY);
                 let last = opcode >= opcode::RESPONSE_LAST;
-                let messages = if first || last { bytes.byte_and_u24()?.1 } else { 0 };
+                let messages = if first || last {
+                    bytes.byte_and_u24()?.1
+                } else {
+                    0
+                };
                 Self::ReadResponse(Position { first, last }, messages)
             }
             opcode::ACKNOWLEDGE => {
@@ -346,7 +362,11 @@ impl Header {
             return None;
         }
         let unreliable = (opcode::UNRELIABLE..opcode::UNRELIABLE + opcode::READ).contains(&opcode);
-        let opcode = if unreliable { opcode - opcode::UNRELIABLE } else { opcode };
+        let opcode = if unreliable {
+            opcode - opcode::UNRELIABLE
+        } else {
+            opcode
+        };
         let header = Self {
             destination: Qpn::new(destination),
             psn: Psn::of(psn.into()),
@@ -355,7 +375,7 @@ impl Header {
             solicited: flags & 0x80 != 0,
             body: Body::parse(opcode, &mut bytes)?,
         };
-        let pad = usize::from(flags >> 4 & 3);
+        let pad = usize::from((flags >> 4) & 3);
         Some((header, bytes.0.get(..bytes.0.len().checked_sub(pad)?)?))
     }
 
@@ -380,13 +400,27 @@ impl Header {
             packet[written..][..bytes.len()].copy_from_slice(bytes);
             written += bytes.len();
         };
-        let service = if self.unreliable { opcode::UNRELIABLE } else { 0 };
+        let service = if self.unreliable {
+            opcode::UNRELIABLE
+        } else {
+            0
+        };
         let pad = length.wrapping_neg() as u8 & 3;
-        let congestion = if matches!(self.body, Body::Congestion) { BACKWARD_CONGESTION } else { 0 };
-        put(&[self.body.opcode() | service, u8::from(self.solicited) << 7 | pad << 4]);
+        let congestion = if matches!(self.body, Body::Congestion) {
+            BACKWARD_CONGESTION
+        } else {
+            0
+        };
+        put(&[
+            self.body.opcode() | service,
+            (u8::from(self.solicited) << 7) | (pad << 4),
+        ]);
         put(&DEFAULT_PKEY.to_be_bytes());
         put(&byte_and_u24(congestion, self.destination.get()));
-        put(&byte_and_u24(u8::from(self.ack_request) << 7, self.psn.get()));
+        put(&byte_and_u24(
+            u8::from(self.ack_request) << 7,
+            self.psn.get(),
+        ));
         self.body.write(&mut put);
         &mut packet[written..][..length]
     }
@@ -394,7 +428,7 @@ impl Header {
 
 #[inline]
 fn byte_and_u24(byte: u8, number: u32) -> [u8; 4] {
-    (u32::from(byte) << 24 | number & 0xff_ffff).to_be_bytes()
+    ((u32::from(byte) << 24) | number & 0xff_ffff).to_be_bytes()
 }
 
 /// The bytes of a packet that have not been read yet.
@@ -420,7 +454,8 @@ impl Reader<'_> {
 
     #[inline]
     fn byte_and_u24(&mut self) -> Option<(u8, u32)> {
-        self.u32().map(|word| ((word >> 24) as u8, word & 0xff_ffff))
+        self.u32()
+            .map(|word| ((word >> 24) as u8, word & 0xff_ffff))
     }
 
     #[inline]

@@ -135,7 +135,11 @@ impl Recovery {
             return Some(Expiry::Probe);
         }
         self.restart(now);
-        Some(if self.retries.retry() { Expiry::Timeout } else { Expiry::GiveUp })
+        Some(if self.retries.retry() {
+            Expiry::Timeout
+        } else {
+            Expiry::GiveUp
+        })
     }
 
     #[inline]
@@ -145,7 +149,10 @@ impl Recovery {
             Phase::Paused { until } => Some(until),
             Phase::Waiting { progress, heard } => {
                 let timeout = progress + self.retries.timeout()?;
-                let probe = self.retries.may_resend().then_some(heard + self.probe_after);
+                let probe = self
+                    .retries
+                    .may_resend()
+                    .then_some(heard + self.probe_after);
                 Some(probe.map_or(timeout, |probe| probe.min(timeout)))
             }
         }

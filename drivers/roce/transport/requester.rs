@@ -159,9 +159,9 @@ impl Requester {
                 let fenced = request.flags.contains(SendFlags::FENCE);
                 let kind = match &request.operation {
                     Operation::Local(_) if fenced && !self.is_idle() => return None,
-                    Operation::Local(operation) => {
-                        queue.execute(operation).map_or_else(Kind::Failed, |()| Kind::Local)
-                    }
+                    Operation::Local(operation) => queue
+                        .execute(operation)
+                        .map_or_else(Kind::Failed, |()| Kind::Local),
                     _ if fenced && self.reads > 0 => return None,
                     operation => Kind::of(operation),
                 };
@@ -183,7 +183,11 @@ impl Requester {
     /// Sends what it can of the request at the cursor, and says whether that was all of it.
     #[inline]
     fn send_next(&mut self, now: u64, queue: &mut impl SendQueue, wire: &mut impl Wire) -> bool {
-        let Some(entry) = self.flight.get(self.cursor).or_else(|| self.start_request(queue)) else {
+        let Some(entry) = self
+            .flight
+            .get(self.cursor)
+            .or_else(|| self.start_request(queue))
+        else {
             return false;
         };
         let sent = match entry.kind {
@@ -222,7 +226,11 @@ impl Requester {
         }
         self.current = Some(request);
         let start = self.start_of(entry);
-        let window = if self.cautious { 1 } else { self.window.packets() };
+        let window = if self.cautious {
+            1
+        } else {
+            self.window.packets()
+        };
         let limit = self.unacknowledged + u64::from(window);
         while self.next < entry.end {
             if self.next >= limit {
@@ -234,9 +242,8 @@ impl Requester {
                 Some(mut segment) => {
                     answered = segment.last || self.next + 1 == limit || self.unasked >= window / 2;
                     segment.header.ack_request = answered;
-                    let fill = |data: &mut [u8]| {
-                        queue.gather(self.cursor, &request, segment.offset, data)
-                    };
+                    let fill =
+                        |data: &mut [u8]| queue.gather(self.cursor, &request, segment.offset, data);
                     let sent = wire.send_with(&segment.header, segment.length, fill)?;
                     sent.then_some(self.next + 1)
                 }
@@ -327,7 +334,9 @@ impl Requester {
     fn resend(&mut self, queue: &impl SendQueue) {
         queue.count(Counter::Retransmissions);
         // If it was lost the last time too, it may need the link to itself.
-        self.cautious = self.rewound.is_some_and(|(at, _)| at == self.unacknowledged);
+        self.cautious = self
+            .rewound
+            .is_some_and(|(at, _)| at == self.unacknowledged);
         self.rewound = Some((self.unacknowledged, 0));
         self.trains.lost(self.unacknowledged);
         self.rewind();
@@ -336,7 +345,9 @@ impl Requester {
     /// Handles an answer for `sequence` that has overtaken a response.
     fn response_missing(&mut self, sequence: u64, queue: &impl SendQueue) {
         // The rest of the old answers show the same gap. Only a new run of them shows a new one.
-        let known = self.rewound.is_some_and(|(at, last)| at == self.unacknowledged && sequence >= last);
+        let known = self
+            .rewound
+            .is_some_and(|(at, last)| at == self.unacknowledged && sequence >= last);
         if !known {
             self.congested();
             self.resend(queue);
@@ -395,7 +406,8 @@ impl Requester {
         }
         if self.unacknowledged > before {
             let in_flight = self.unacknowledged < self.sent_end;
-            self.recovery.progressed(now, self.unacknowledged, in_flight);
+            self.recovery
+                .progressed(now, self.unacknowledged, in_flight);
             self.window.acknowledged(self.unacknowledged - before);
             self.cautious = false;
         }

@@ -206,7 +206,9 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 queue.check(range.start, range.length, Access::REMOTE_READ)?;
                 (Answer::Read(range), self.mtu.packets(range.length))
             }
-            (Body::Atomic(target, atomic), []) => (Answer::Original(queue.atomic(target, atomic)?), 1),
+            (Body::Atomic(target, atomic), []) => {
+                (Answer::Original(queue.atomic(target, atomic)?), 1)
+            }
             (Body::AtomicWrite(Range { start, length: 8 }), _) => {
                 queue.atomic_write(start, data.try_into().map_err(|_| Refusal::Invalid)?)?;
                 (Answer::Confirmation, 1)
@@ -312,7 +314,10 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         wire: &mut impl Wire,
     ) -> Result<bool, Refusal> {
         let resource = &mut self.resources[slot];
-        if self.trains.is_plain(resource.start + u64::from(resource.next)) {
+        if self
+            .trains
+            .is_plain(resource.start + u64::from(resource.next))
+        {
             wire.send_plainly();
         }
         while resource.is_due() {
@@ -377,7 +382,10 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             self.ack_due = false;
             self.answered_end = self.expected;
         }
-        if self.nak_due.is_some_and(|nak| self.acknowledge(self.expected, nak, wire)) {
+        if self
+            .nak_due
+            .is_some_and(|nak| self.acknowledge(self.expected, nak, wire))
+        {
             self.nak_due = None;
         }
     }
