@@ -68,5 +68,6 @@ require create_devices
 require create_target
 check "verified I/O between two devices" verified_io_over_the_wire
 check "verified I/O on one device" verified_io_from b
-rm "$TARGET/ports/1/subsystems/$SUBSYSTEM"
+# The port stays enabled until its device goes. Disabling it makes lockdep report
+# an inversion within nvmet, between nvmet_config_sem and rdma_cm's handler_mutex.
 finish
