@@ -11,6 +11,11 @@ use ferrule_kapi::abi::QpAttributes;
 /// Below this, a probe would mostly find a peer that is only waiting for its CPU.
 const MIN_PROBE: u64 = 1_000_000;
 const MAX_PROBE: u64 = 1_000_000_000;
+/// A byte's time at 1 Gb/s. A round trip that was timed with a small message says nothing of how
+/// long a burst takes to cross, so a probe waits for that too.
+const BYTE_TIME: u64 = 8;
+/// The most that is sent between two requests for an acknowledgement.
+const MAX_BURST: u64 = 128 * 4096;
 
 /// What a deadline that has passed asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +44,7 @@ pub(super) struct Recovery {
     phase: Phase,
     round_trip: u64,
     probe_after: u64,
-    /// A packet that has been sent only once, and when.
+    /// A packet of which only one copy can be answered, and when that was sent.
     timed: Option<(u64, u64)>,
 }
 
@@ -112,6 +117,12 @@ impl Recovery {
         self.timed = None;
     }
 
+    /// Times the repeat of a packet that is known to be lost. Under heavy loss no other packet
+    /// gives a round trip, and without one the probes would back off as far as the time-out.
+    pub(super) fn repairing(&mut self, now: u64, sequence: u64) {
+        self.timed = Some((sequence, now));
+    }
+
     /// Pauses for the RNR timer `code`. `false` if the RNR retries have run out.
     pub(super) fn pause(&mut self, now: u64, code: u8) -> bool {
         let until = now + rnr_delay(code);
@@ -121,8 +132,8 @@ impl Recovery {
 
     /// Acts on a deadline that has passed.
     #[inline]
-    pub(super) fn expire(&mut self, now: u64) -> Option<Expiry> {
-        if self.deadline()? > now {
+    pub(super) fn expire(&mut self, now: u64, bytes_in_flight: u64) -> Option<Expiry> {
+        if self.deadline(bytes_in_flight)? > now {
             return None;
         }
         let Phase::Waiting { progress, .. } = self.phase else {
@@ -143,16 +154,14 @@ impl Recovery {
     }
 
     #[inline]
-    pub(super) fn deadline(&self) -> Option<u64> {
+    pub(super) fn deadline(&self, bytes_in_flight: u64) -> Option<u64> {
         match self.phase {
             Phase::Idle => None,
             Phase::Paused { until } => Some(until),
             Phase::Waiting { progress, heard } => {
                 let timeout = progress + self.retries.timeout()?;
-                let probe = self
-                    .retries
-                    .may_resend()
-                    .then_some(heard + self.probe_after);
+                let silence = self.probe_after + bytes_in_flight.min(MAX_BURST) * BYTE_TIME;
+                let probe = self.retries.may_resend().then_some(heard + silence);
                 Some(probe.map_or(timeout, |probe| probe.min(timeout)))
             }
         }

@@ -42,6 +42,8 @@ pub(crate) struct Requester {
     cautious: bool,
     /// `unacknowledged` when we last went back, and the last response beyond it since.
     rewound: Option<(u64, u64)>,
+    /// `sent_end` when we last went back.
+    repeats_end: u64,
     stopped: bool,
     window: Window,
     recovery: Recovery,
@@ -66,6 +68,7 @@ impl Requester {
             max_reads: 0,
             cautious: false,
             rewound: None,
+            repeats_end: first,
             stopped: false,
             window: Window::new(),
             recovery: Recovery::new(),
@@ -98,7 +101,7 @@ impl Requester {
         queue: &mut impl SendQueue,
         wire: &mut impl Wire,
     ) -> Option<u64> {
-        match self.recovery.expire(now) {
+        match self.recovery.expire(now, self.bytes_in_flight()) {
             None => {}
             Some(Expiry::GiveUp) => self.stop(Status::RetriesExceeded, queue),
             Some(expiry) => {
@@ -109,9 +112,6 @@ impl Requester {
                 self.cautious = true;
             }
         }
-        if self.trains.is_plain(self.next) {
-            wire.send_plainly();
-        }
         while !self.stopped {
             while !self.recovery.is_paused() && self.send_next(now, queue, wire) {}
             // A local request that completes can make room for more.
@@ -119,7 +119,14 @@ impl Requester {
                 break;
             }
         }
-        self.recovery.deadline().filter(|_| !self.stopped)
+        let deadline = self.recovery.deadline(self.bytes_in_flight());
+        deadline.filter(|_| !self.stopped)
+    }
+
+    /// Counts every packet as a full one.
+    #[inline]
+    fn bytes_in_flight(&self) -> u64 {
+        (self.next - self.unacknowledged) * u64::from(self.mtu.bytes())
     }
 
     /// The first sequence of `entry`, which has at least one packet.
@@ -217,14 +224,17 @@ impl Requester {
         queue: &mut impl SendQueue,
         wire: &mut impl Wire,
     ) -> Result<bool, Status> {
-        let request = match self.current {
-            Some(request) => request,
-            None => queue.request(self.cursor).ok_or(Status::LocalOperation)??,
+        let Some(request) = self.current.map(Ok).or_else(|| queue.request(self.cursor)) else {
+            return Ok(false);
         };
+        let request = request?;
         if Kind::of(&request.operation) != entry.kind || request.length != entry.length {
             return Err(Status::LocalOperation);
         }
         self.current = Some(request);
+        if self.trains.is_plain(self.next) {
+            wire.send_plainly();
+        }
         let start = self.start_of(entry);
         let window = if self.cautious {
             1
@@ -240,7 +250,8 @@ impl Requester {
             let mut answered = true;
             let end = match Segment::of(&request, index, self.mtu, self.peer, self.next) {
                 Some(mut segment) => {
-                    answered = segment.last || self.next + 1 == limit || self.unasked >= window / 2;
+                    // Twice in a window, so that one that has just halved still holds a request.
+                    answered = segment.last || self.unasked + 1 >= window / 2;
                     segment.header.ack_request = answered;
                     let fill =
                         |data: &mut [u8]| queue.gather(self.cursor, &request, segment.offset, data);
@@ -327,6 +338,7 @@ impl Requester {
         self.cursor = 0;
         self.current = None;
         self.reads = 0;
+        self.repeats_end = self.sent_end;
         self.recovery.rewound();
     }
 
@@ -342,15 +354,21 @@ impl Requester {
         self.rewind();
     }
 
+    /// Goes back, because an answer has shown that the oldest packet is lost.
+    fn repair(&mut self, now: u64, queue: &impl SendQueue) {
+        self.congested();
+        self.resend(queue);
+        self.recovery.repairing(now, self.unacknowledged);
+    }
+
     /// Handles an answer for `sequence` that has overtaken a response.
-    fn response_missing(&mut self, sequence: u64, queue: &impl SendQueue) {
+    fn response_missing(&mut self, now: u64, sequence: u64, queue: &impl SendQueue) {
         // The rest of the old answers show the same gap. Only a new run of them shows a new one.
         let known = self
             .rewound
             .is_some_and(|(at, last)| at == self.unacknowledged && sequence >= last);
         if !known {
-            self.congested();
-            self.resend(queue);
+            self.repair(now, queue);
         }
         self.rewound = Some((self.unacknowledged, sequence));
     }
@@ -415,11 +433,14 @@ impl Requester {
         match syndrome {
             _ if self.stopped => {}
             Some(Syndrome::Refused(status)) if in_oldest => self.stop(status, queue),
-            _ if !in_order => self.response_missing(sequence, queue),
-            Some(Syndrome::SequenceError) => {
+            // A repeated SEND or WRITE gets an ACK for the newest packet, ahead of the responses
+            // to the repeats that follow it.
+            Some(Syndrome::Ack) if sequence < self.repeats_end => {}
+            _ if !in_order => self.response_missing(now, sequence, queue),
+            // rxe follows an RNR NAK with this one, though nothing was lost.
+            Some(Syndrome::SequenceError) if !self.recovery.is_paused() => {
                 queue.count(Counter::ReceivedSequenceError);
-                self.congested();
-                self.resend(queue);
+                self.repair(now, queue);
             }
             Some(Syndrome::NotReady(code)) if !self.recovery.is_paused() => {
                 queue.count(Counter::ReceivedRnr);

@@ -67,6 +67,8 @@ pub(crate) struct Responder<R> {
     /// How many resources have a response due.
     due: usize,
     ack_due: bool,
+    /// An ACK to send for an older packet than the newest.
+    early_ack_due: Option<u64>,
     /// A NAK to send for `expected`.
     nak_due: Option<Syndrome>,
     /// The last packet beyond `expected`, while the peer has been told of the gap.
@@ -95,6 +97,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             oldest_resource: 0,
             due: 0,
             ack_due: false,
+            early_ack_due: None,
             nak_due: None,
             beyond_gap: None,
             refused: None,
@@ -127,6 +130,9 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         queue: &mut impl ReceiveQueue,
         wire: &mut impl Wire,
     ) {
+        if self.stopped {
+            return;
+        }
         // The rules let a later request change what a READ returns. Avoid that when we can.
         if self.due > 0 && !matches!(header.body, Body::Read(_)) {
             self.send_responses(queue, wire);
@@ -238,7 +244,14 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     #[inline(never)]
     fn repeat(&mut self, sequence: u64, body: &Body) {
         if let Body::Send(..) | Body::Write(..) = body {
-            self.ack_due = true;
+            // The ACK stops short of the next response, which the peer may lack. rxe takes an ACK
+            // for the last PSN of a READ or atomic as its success, with no data.
+            let starts = self.resources.iter().map(|resource| resource.start);
+            match starts.filter(|&start| start > sequence).min() {
+                Some(start) => self.early_ack_due = self.early_ack_due.max(Some(start - 1)),
+                None => self.ack_due = true,
+            }
+            self.trains.lost(self.expected);
             return;
         }
         let found = self.resources.iter_mut().find_map(|resource| {
@@ -253,12 +266,12 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 if self.mtu.packets(range.length) == resource.packets - index =>
             {
                 resource.answer = Answer::Read(range);
-                self.trains.lost(sequence);
             }
             (Body::Atomic(..), Answer::Original(_)) => {}
             (Body::AtomicWrite(_) | Body::Flush(..), Answer::Confirmation) => {}
             _ => return,
         }
+        self.trains.lost(sequence);
         self.due += usize::from(!resource.is_due());
         resource.from = index;
         resource.next = index;
@@ -351,6 +364,10 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     }
 
     fn acknowledge(&self, sequence: u64, syndrome: Syndrome, wire: &mut impl Wire) -> bool {
+        // A NAK is rare, and the peer cannot ask for it again.
+        if syndrome != Syndrome::Ack || self.trains.is_plain(self.expected) {
+            wire.send_plainly();
+        }
         let body = Body::Acknowledge(syndrome, self.messages);
         wire.send(&Header::new(self.peer, sequence, body))
     }
@@ -372,6 +389,12 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 queue.refuse(refusal);
             }
             return;
+        }
+        if let Some(sequence) = self.early_ack_due {
+            if !self.acknowledge(sequence, Syndrome::Ack, wire) {
+                return;
+            }
+            self.early_ack_due = None;
         }
         // rxe ignores a second NAK unless an ACK has shown progress since the first.
         let gap = self.nak_due == Some(Syndrome::SequenceError);
