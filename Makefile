@@ -3,7 +3,7 @@
 # A prepared, Rust-enabled kernel tree.
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-.PHONY: modules modules_install clean rust-analyzer demo test bench lint format help
+.PHONY: modules modules_install clean rust-analyzer demo test bench fuzz lint format help
 
 modules modules_install clean rust-analyzer:
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
@@ -12,13 +12,16 @@ demo:
 	@tools/vm/run tools/bench/demo
 
 # The shell reads these from the environment, so that it never parses them as code.
-export TESTS KERNEL ROWS MODE
+export TESTS KERNEL ROWS MODE TARGETS DURATION
 
 test:
 	@set -f; tools/testing/selftests/ferrule/run $${KERNEL:+--kernel "$$KERNEL"} $$TESTS
 
 bench:
 	@set -f; tools/bench/run $${MODE:+--mode "$$MODE"} $$ROWS
+
+fuzz:
+	@set -f; tools/sim/fuzz/run $${DURATION:+--seconds "$$DURATION"} $$TARGETS
 
 lint:
 	@.ci/lint
@@ -34,5 +37,6 @@ help:
 	@echo '  test    every test, or TESTS="name ..." [KERNEL=stock|debug]'
 	@echo '  bench   every benchmark, or ROWS="name ..." [MODE=count|wall]'
 	@echo 'In the build root:'
+	@echo '  fuzz    every fuzz target, or TARGETS="name ..." [DURATION=seconds]'
 	@echo '  lint    rustfmt, Clippy, shellcheck, ruff and mypy'
 	@echo '  format  rewrite the Rust and Python sources in the project style'

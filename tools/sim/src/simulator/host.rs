@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Drives the engines of one QP as the kernel does, and checks their deadlines after each run.
+
+use super::{Link, MICROSECOND};
+use crate::abi::{QpAttributes, QpType, Qpn};
+use crate::engine::{Arrival, ReceiveQueue};
+use crate::model::{
+    qp::Qp,
+    train::{parse, Train},
+    work::Work,
+};
+use crate::transport::{
+    packet::{Body, Header},
+    Requester, Resource, Responder, UnreliableRequester, UnreliableResponder,
+};
+use std::collections::VecDeque;
+
+/// How soon a run that was cut short goes on.
+const RESUME: u64 = MICROSECOND;
+
+/// The most that one run may do. Each run draws its own limits below these.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pace {
+    pub(crate) packets_in: Option<u32>,
+    pub(crate) packets_out: Option<u32>,
+    pub(crate) requests: Option<u32>,
+}
+
+impl Pace {
+    pub(crate) const FREE: Self = Self {
+        packets_in: None,
+        packets_out: None,
+        requests: None,
+    };
+}
+
+enum Engines {
+    Reliable(Box<Requester>, Box<Responder<Vec<Resource>>>),
+    Unreliable(UnreliableRequester, UnreliableResponder),
+    TornDown,
+}
+
+pub(crate) struct Host {
+    pub(crate) qp: Qp,
+    /// When each request completed.
+    pub(crate) completed_at: Vec<u64>,
+    /// What the program has yet to post, and when.
+    pub(super) sends: VecDeque<(u64, Work)>,
+    pub(super) receives: VecDeque<(u64, u32)>,
+    qpn: Qpn,
+    engines: Engines,
+    waits_for_ever: bool,
+    wake: Option<u64>,
+    pace: Pace,
+    random: fastrand::Rng,
+}
+
+impl Host {
+    pub(super) fn new(
+        qpn: Qpn,
+        qp: Qp,
+        attributes: &QpAttributes,
+        pace: Pace,
+        random: fastrand::Rng,
+    ) -> Self {
+        let engines = if qp.limits.qp_type == QpType::Rc {
+            let resources = vec![Resource::default(); attributes.max_reads_in.into()];
+            Engines::Reliable(
+                Box::new(Requester::new(attributes)),
+                Box::new(Responder::new(attributes, resources)),
+            )
+        } else {
+            Engines::Unreliable(
+                UnreliableRequester::new(qpn, attributes),
+                UnreliableResponder::new(attributes),
+            )
+        };
+        Self {
+            qp,
+            completed_at: Vec::new(),
+            sends: VecDeque::new(),
+            receives: VecDeque::new(),
+            qpn,
+            engines,
+            waits_for_ever: attributes.timeout == 0,
+            wake: None,
+            pace,
+            random,
+        }
+    }
+
+    pub(super) fn tear_down(&mut self) {
+        self.engines = Engines::TornDown;
+        self.wake = None;
+        self.qp.enter_error();
+    }
+
+    pub(super) fn next_event(&self) -> Option<u64> {
+        let post = self.sends.front().map(|send| send.0);
+        post.into_iter().chain(self.wake).min()
+    }
+
+    fn draw(&mut self, least: u32, most: Option<u32>) -> u32 {
+        most.map_or(u32::MAX, |most| self.random.u32(least..=most))
+    }
+
+    /// Posts what is due, takes the packets that have arrived, and polls.
+    pub(super) fn run(&mut self, now: u64, link: &mut Link) -> Train {
+        while self.sends.front().is_some_and(|send| send.0 <= now) {
+            self.qp.post(self.sends.pop_front().unwrap().1);
+        }
+        while self
+            .receives
+            .front()
+            .is_some_and(|receive| receive.0 <= now)
+        {
+            self.qp
+                .receives
+                .push_back(self.receives.pop_front().unwrap().1);
+        }
+        self.qp.budget = self.draw(0, self.pace.requests);
+        self.qp.out_of_budget = false;
+        let mut train = Train::with_room(self.draw(0, self.pace.packets_out) as usize);
+        let was_stopped = self.qp.failed;
+        for _ in 0..self.draw(1, self.pace.packets_in) {
+            let Some(delivery) = link.take_arrived(now) else {
+                break;
+            };
+            let (header, data) = parse(&delivery.packet);
+            assert_eq!(header.destination, self.qpn);
+            self.handle(now, &header, data, delivery.marked, &mut train);
+        }
+        let deadline = self.poll(now, &mut train);
+        assert!(
+            !was_stopped || train.packets.is_empty(),
+            "a packet after a stop"
+        );
+        let cut_short = train.overflowed || self.qp.out_of_budget;
+        self.check_deadline(now, deadline, cut_short);
+        self.wake = if cut_short {
+            Some(now + RESUME)
+        } else {
+            deadline
+        };
+        self.completed_at.resize(self.qp.completions.len(), now);
+        train
+    }
+
+    /// Whether the requester and the responder are called. After a stop the core calls neither,
+    /// but the one that caused it is, to see that it stays silent.
+    fn gates(&self) -> (bool, bool) {
+        let refused = !self.qp.refusals.is_empty();
+        (!self.qp.failed || !refused, !self.qp.failed || refused)
+    }
+
+    fn handle(&mut self, now: u64, header: &Header, data: &[u8], marked: bool, train: &mut Train) {
+        let (requester_runs, responder_runs) = self.gates();
+        let qp = &mut self.qp;
+        match &mut self.engines {
+            Engines::Reliable(requester, _) if header.body.is_response() && requester_runs => {
+                if marked && matches!(header.body, Body::ReadResponse(..)) {
+                    requester.congested();
+                }
+                requester.handle(now, header, data, qp);
+            }
+            Engines::Reliable(_, responder) if !header.body.is_response() && responder_runs => {
+                if marked {
+                    responder.congested(now);
+                }
+                responder.handle(header, data, qp, train);
+            }
+            Engines::Unreliable(_, responder) if !qp.failed => match header.body {
+                Body::Datagram { trailer, .. } => {
+                    let arrival = Arrival {
+                        length: data.len() as u32,
+                        trailer,
+                        solicited: header.solicited,
+                        written: false,
+                    };
+                    let placed = qp.take_receive().and_then(|()| qp.place(0, data));
+                    if let Err(refusal) = placed.and_then(|()| qp.finish(arrival)) {
+                        qp.refuse(refusal);
+                    }
+                }
+                _ => {
+                    assert!(header.unreliable && !header.ack_request);
+                    responder.handle(header, data, qp);
+                }
+            },
+            _ => {}
+        }
+    }
+
+    fn poll(&mut self, now: u64, train: &mut Train) -> Option<u64> {
+        if let ((_, true), Engines::Reliable(_, responder)) = (self.gates(), &mut self.engines) {
+            responder.poll(&mut self.qp, train);
+        }
+        match (self.gates(), &mut self.engines) {
+            ((true, _), Engines::Reliable(requester, _)) => {
+                requester.poll(now, &mut self.qp, train)
+            }
+            (_, Engines::Unreliable(requester, _)) => {
+                requester.poll(&mut self.qp, train);
+                None
+            }
+            _ => None,
+        }
+    }
+
+    fn check_deadline(&self, now: u64, deadline: Option<u64>, cut_short: bool) {
+        match deadline {
+            Some(deadline) => {
+                assert!(!self.qp.sends.is_empty(), "a deadline with no request");
+                assert!(deadline > now, "a deadline that has passed");
+            }
+            None => assert!(
+                self.qp.sends.is_empty() || cut_short || self.waits_for_ever,
+                "a request waits, and nothing will wake it"
+            ),
+        }
+    }
+}
