@@ -16,3 +16,9 @@ obj-m += drivers/kapi/ferrule_kapi.o
 $(eval $(call crate,drivers/kapi/bindings,ferrule_bindings))
 $(eval $(call library,drivers/kapi/ferrule_kapi,drivers/kapi/kapi,drivers/kapi/bindings))
 include $(src)/drivers/kapi/bindings.mk
+
+obj-m += drivers/core/ferrule_core.o
+$(eval $(call library,drivers/core/ferrule_core,drivers/core/core,drivers/kapi/kapi))
+
+obj-m += drivers/roce/ferrule_roce.o
+$(eval $(call module,drivers/roce/ferrule_roce,drivers/roce/roce,drivers/kapi/kapi drivers/core/core))

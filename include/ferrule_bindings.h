@@ -2,10 +2,12 @@
 /* The C headers that bindgen turns into the ferrule_bindings crate. */
 
 #include <linux/crc32.h>
+#include <linux/ethtool.h>
 #include <linux/hrtimer.h>
 #include <linux/if_arp.h>
 #include <linux/if_vlan.h>
 #include <linux/igmp.h>
+#include <linux/inetdevice.h>
 #include <linux/netdevice.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>

@@ -7,6 +7,7 @@
 use kernel::prelude::*;
 
 pub mod abi;
+pub mod ib;
 pub mod library;
 pub mod net;
 pub mod shutdown;

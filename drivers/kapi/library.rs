@@ -3,6 +3,7 @@
 //! Routines from the kernel's library.
 
 use crate::c;
+use kernel::{fmt, prelude::*};
 
 /// Continues a little-endian CRC-32 over `bytes`, inverting nothing.
 #[inline]
@@ -22,4 +23,16 @@ pub fn internet_checksum<const N: usize>(header: &[u8; N]) -> [u8; 2] {
 pub fn random_u32() -> u32 {
     // SAFETY: It can be called in any context.
     unsafe { c::get_random_u32() }
+}
+
+/// A copy of a device's name, for a message. It shows any byte that is not printable as an escape.
+pub struct Name<const N: usize>(pub(crate) [u8; N]);
+
+impl<const N: usize> fmt::Display for Name<N> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(
+            CStr::from_bytes_until_nul(&self.0).unwrap_or_default(),
+            formatter,
+        )
+    }
 }

@@ -3,7 +3,19 @@
 //! Netdevs, and UDP packets sent and received below the socket layer.
 
 mod device;
+mod incoming;
+mod multicast;
 mod notifier;
+mod outgoing;
+mod route;
+mod spool;
+mod udp;
 
 pub use device::{Namespace, NetDevice, Rtnl};
+pub use incoming::{Incoming, Segments};
+pub use multicast::Membership;
 pub use notifier::{NetDeviceEvent, NetDeviceNotifier, OnNetDevice};
+pub use outgoing::{backlog_is_busy, Outgoing};
+pub use route::Route;
+pub use spool::{Mark, Payload, Spool};
+pub use udp::{OnUdp, UdpListener};

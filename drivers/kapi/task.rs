@@ -78,8 +78,12 @@ impl<T: Send + Sync + 'static> Task<T> {
                 let clock = c::CLOCK_MONOTONIC as c::clockid_t;
                 c::hrtimer_setup(slot, Some(Self::expired), clock, c::HRTIMER_MODE_ABS)
             }),
-            // SAFETY: `slot` is valid for writing a work item, and is the field that `work` expects.
-            work <- Opaque::ffi_init(|slot| unsafe { c::INIT_WORK(slot, Some(Self::work)) }),
+            // One task may wait for another, so each function needs a lockdep class of its own.
+            // SAFETY: `slot` is valid for writing a work item, and is the field that `work`
+            // expects. Lockdep only uses a static key's address.
+            work <- Opaque::ffi_init(|slot| unsafe {
+                c::INIT_WORK_KEY(slot, Some(Self::work), run as *mut c_void)
+            }),
             run,
             context,
         })

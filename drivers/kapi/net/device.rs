@@ -2,7 +2,7 @@
 
 //! Network devices and namespaces.
 
-use crate::c;
+use crate::{c, library::Name};
 use core::ptr::NonNull;
 use kernel::{
     prelude::*,
@@ -59,10 +59,36 @@ impl NetDevice {
         unsafe { (&raw const (*self.as_ptr()).ifindex).read_volatile() as u32 }
     }
 
+    /// Its name, as it is now.
+    pub fn name(&self) -> Name<{ c::IFNAMSIZ as usize }> {
+        // SAFETY: The netdev is live. A rename may tear the copy, which only garbles a message.
+        Name(unsafe { (&raw const (*self.as_ptr()).name).read_volatile() })
+    }
+
     /// Its MTU.
     pub fn mtu(&self) -> u32 {
         // SAFETY: The netdev is live, and writers store the field whole.
         unsafe { (&raw const (*self.as_ptr()).mtu).read_volatile() }
+    }
+
+    /// The largest RoCE path MTU that fits, as an `enum ib_mtu`, or 0.
+    pub(crate) fn roce_mtu_code(&self) -> c::ib_mtu {
+        // SAFETY: It only does arithmetic.
+        unsafe { c::iboe_get_mtu(self.mtu().min(u16::MAX.into()) as c_int) }
+    }
+
+    /// The largest RoCE path MTU that fits, in bytes.
+    pub fn roce_mtu(&self) -> Option<u32> {
+        Some(self.roce_mtu_code())
+            .filter(|code| *code != 0)
+            .map(crate::ib::mtu_bytes)
+    }
+
+    /// Whether its driver reports a link speed.
+    pub(crate) fn has_speed(&self) -> bool {
+        // SAFETY: The netdev is live, and so are its operations.
+        let ethtool = unsafe { (*self.as_ptr()).ethtool_ops.as_ref() };
+        ethtool.is_some_and(|ethtool| ethtool.get_link_ksettings.is_some())
     }
 
     /// Its VLAN, if it is a VLAN device.
@@ -112,7 +138,7 @@ impl NetDevice {
     }
 
     /// Whether it is a veth that passes a UDP GSO packet on whole.
-    pub fn is_veth_with_gso(&self) -> bool {
+    pub(super) fn is_veth_with_gso(&self) -> bool {
         // SAFETY: The netdev is live, and so are the link operations that it was made by.
         unsafe {
             let link = (*self.as_ptr()).rtnl_link_ops.as_ref();
@@ -137,7 +163,6 @@ pub struct Namespace(ARef<NetDevice>);
 
 impl Namespace {
     #[inline]
-    #[allow(dead_code)]
     pub(crate) fn as_ptr(&self) -> *mut c::net {
         // SAFETY: The loopback device is live, and never changes its namespace.
         unsafe { c::dev_net(self.0.as_ptr()) }

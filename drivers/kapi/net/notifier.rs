@@ -9,7 +9,7 @@ use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaqu
 /// What happened to a netdev.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NetDeviceEvent {
-    /// It went up or down, or gained or lost its carrier.
+    /// It went up or down, gained or lost its carrier, or has a new MTU.
     LinkChanged,
     /// It is being removed, or is leaving its namespace. References to it must be dropped soon.
     Unregistering,
@@ -62,7 +62,9 @@ impl<T: OnNetDevice> NetDeviceNotifier<T> {
         info: *mut c_void,
     ) -> c_int {
         let event = match event as c::netdev_cmd {
-            c::NETDEV_UP | c::NETDEV_DOWN | c::NETDEV_CHANGE => NetDeviceEvent::LinkChanged,
+            c::NETDEV_UP | c::NETDEV_DOWN | c::NETDEV_CHANGE | c::NETDEV_CHANGEMTU => {
+                NetDeviceEvent::LinkChanged
+            }
             c::NETDEV_UNREGISTER => NetDeviceEvent::Unregistering,
             _ => return c::NOTIFY_DONE as c_int,
         };

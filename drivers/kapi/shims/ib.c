@@ -65,3 +65,13 @@ unsigned long ferrule_shim_vma_pgoff(struct vm_area_struct *vma)
 {
 	return vma->vm_pgoff;
 }
+
+bool ferrule_shim_ib_device_try_get(struct ib_device *device)
+{
+	return ib_device_try_get(device);
+}
+
+struct ib_device *ferrule_shim_rdma_device_to_ibdev(struct device *device)
+{
+	return rdma_device_to_ibdev(device);
+}

@@ -74,3 +74,14 @@ u16 ferrule_shim_ip_compute_csum(const void *bytes, int length)
 {
 	return (__force u16)ip_compute_csum(bytes, length);
 }
+
+int ferrule_shim_udp_sock_create(struct net *net, struct udp_port_cfg *config,
+				 struct socket **socket)
+{
+	return udp_sock_create(net, config, socket);
+}
+
+struct in_device *ferrule_shim___in_dev_get_rtnl(const struct net_device *dev)
+{
+	return __in_dev_get_rtnl(dev);
+}

@@ -137,3 +137,18 @@ void ferrule_shim_put_page(struct page *page)
 {
 	put_page(page);
 }
+
+u16 ferrule_shim_udp_v4_pseudo_header(const struct iphdr *ip, int length)
+{
+	return (__force u16)~udp_v4_check(length, ip->saddr, ip->daddr, 0);
+}
+
+u16 ferrule_shim_udp_v6_pseudo_header(const struct ipv6hdr *ip, int length)
+{
+	return (__force u16)~udp_v6_check(length, &ip->saddr, &ip->daddr, 0);
+}
+
+bool ferrule_shim_skb_is_looped_back(const struct sk_buff *skb)
+{
+	return skb->pkt_type == PACKET_LOOPBACK;
+}

@@ -64,9 +64,9 @@ void ferrule_shim_kfree_rcu(struct rcu_head *head, void *object)
 	kvfree_call_rcu((void *)head, object);
 }
 
-void ferrule_shim_INIT_WORK(struct work_struct *work, work_func_t func)
+void ferrule_shim_INIT_WORK_KEY(struct work_struct *work, work_func_t func, void *key)
 {
-	INIT_WORK(work, func);
+	__INIT_WORK_KEY(work, func, 0, (struct lock_class_key *)key);
 }
 
 bool ferrule_shim_may_run_softirqs(void)

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Hands a datagram to the QPs that it is meant for, from the wire or from this device.
+
+use crate::{
+    engine::{Arrival, Count, Counter, ReceiveQueue, Refusal},
+    Device, Receiving, Wake,
+};
+use ferrule_kapi::{
+    abi::{Origin, Path, Qpn, Trailer},
+    library::internet_checksum,
+};
+use kernel::sync::rcu;
+
+/// The room at the start of a datagram's buffer, for its global route header.
+pub(crate) const HEADER: u32 = 40;
+
+const UDP: u8 = 17;
+/// The UDP, base and datagram headers and the ICRC, which an IP length covers beside the data.
+const TRANSPORT_BYTES: u32 = 8 + 12 + 8 + 4;
+
+/// A datagram, less its data.
+pub struct Received {
+    /// The way that it came, as its sender sees it, but with the VLAN that it arrived on.
+    pub path: Path,
+    /// The QP that sent it.
+    pub source: Qpn,
+    /// The QP that it is meant for.
+    pub destination: Qpn,
+    /// The key that it carries.
+    pub qkey: u32,
+    /// The length of its data.
+    pub length: u32,
+    /// Its immediate data.
+    pub trailer: Trailer,
+    /// Whether its sender asks for an event.
+    pub solicited: bool,
+}
+
+impl Received {
+    /// The IP header that the verbs put in front of the data. IPv4's takes the last 20 bytes.
+    fn header(&self) -> [u8; HEADER as usize] {
+        let path = &self.path;
+        let immediate = if self.trailer == Trailer::None { 0 } else { 4 };
+        let payload = (TRANSPORT_BYTES + immediate + self.length.next_multiple_of(4)) as u16;
+        let mut header = [0; HEADER as usize];
+        if path.destination.is_ipv4() {
+            let mut ip = [0; 20];
+            ip[..2].copy_from_slice(&[0x45, path.traffic_class]);
+            ip[2..4].copy_from_slice(&payload.wrapping_add(20).to_be_bytes());
+            ip[6..10].copy_from_slice(&[0x40, 0, path.hop_limit, UDP]);
+            ip[12..16].copy_from_slice(&path.source.0[12..]);
+            ip[16..].copy_from_slice(&path.destination.0[12..]);
+            let checksum = internet_checksum(&ip);
+            ip[10..12].copy_from_slice(&checksum);
+            header[20..].copy_from_slice(&ip);
+        } else {
+            let word = 6 << 28 | u32::from(path.traffic_class) << 20 | path.flow_label;
+            header[..4].copy_from_slice(&word.to_be_bytes());
+            header[4..6].copy_from_slice(&payload.to_be_bytes());
+            header[6..8].copy_from_slice(&[UDP, path.hop_limit]);
+            header[8..24].copy_from_slice(&path.source.0);
+            header[24..].copy_from_slice(&path.destination.0);
+        }
+        header
+    }
+
+    /// Fills and completes a receive. `place` stores the data, and says whether it had any to give.
+    fn fill(
+        &self,
+        queue: &mut Receiving<'_>,
+        place: &mut impl FnMut(&mut Receiving<'_>) -> Result<bool, Refusal>,
+    ) -> Result<(), Refusal> {
+        queue.take_receive()?;
+        queue.place(0, &self.header())?;
+        if !place(queue)? {
+            return Ok(());
+        }
+        let arrival = Arrival {
+            length: HEADER + self.length,
+            trailer: self.trailer,
+            solicited: self.solicited,
+            written: false,
+        };
+        let origin = Origin {
+            qpn: self.source,
+            ipv4: self.path.destination.is_ipv4(),
+            vlan: self.path.vlan,
+        };
+        queue.finish_from(arrival, Some(origin))
+    }
+}
+
+impl Device {
+    /// Gives a datagram from the wire to its QP, or to the members of its multicast group.
+    pub fn receive_datagram(&self, datagram: &Received, data: &[u8], rcu: &rcu::Guard) {
+        self.deliver(datagram, rcu, |queue| {
+            queue.place(HEADER, data).map(|()| true)
+        });
+    }
+
+    /// `place` stores the data after the header, and returns `false` if its source has failed.
+    pub(crate) fn deliver(
+        &self,
+        datagram: &Received,
+        rcu: &rcu::Guard,
+        mut place: impl FnMut(&mut Receiving<'_>) -> Result<bool, Refusal>,
+    ) {
+        let mut deliver_to = |qpn: Qpn| {
+            let qp = self
+                .qps
+                .read(qpn.get(), rcu)
+                .filter(|qp| qp.qp_type.is_datagram());
+            let found = qp.and_then(|qp| {
+                qp.with_receiving(rcu, |_, queue| {
+                    if datagram.qkey != queue.attributes().qkey {
+                        queue.count(Counter::WrongQkey);
+                    } else if let Err(refusal) = datagram.fill(queue, &mut place) {
+                        queue.refuse(refusal);
+                    }
+                    Some(Wake::Never)
+                })
+            });
+            if found.is_none() {
+                self.count(Counter::UnknownQp);
+            }
+        };
+        match (
+            datagram.path.destination.is_multicast(),
+            datagram.destination,
+        ) {
+            (true, Qpn::MULTICAST) => self
+                .groups
+                .for_each_member(datagram.path.destination, deliver_to),
+            (true, _) => self.count(Counter::Malformed),
+            (false, qpn) => deliver_to(qpn),
+        }
+    }
+}

@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device: its tables, its port, and the three steps by which it goes.
+
+use crate::{
+    counters::Counters,
+    engine::{Count, Counter},
+    limits::Quota,
+    multicast::Groups,
+    qp::Qp,
+    region::Regions,
+    registry::DeviceList,
+    sweep::Sweep,
+    Port, Receiving, Requester, Responder, Sending, Wake,
+};
+use ferrule_kapi::{
+    abi::{Path, QpType, Qpn},
+    ib::DeviceRef,
+    net::NetDevice,
+    sync::{GuardedTable, Table},
+    task::{reschedule, Context, Task},
+};
+use kernel::{
+    prelude::*,
+    static_lock_class,
+    sync::{
+        aref::ARef,
+        atomic::{Acquire, Atomic, Relaxed, Release},
+        new_mutex, new_spinlock_irq, rcu, Arc, Mutex, SpinLockIrq,
+    },
+};
+
+/// An address handle.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub(crate) domain: u64,
+    pub(crate) path: Path,
+}
+
+/// An RDMA device.
+///
+/// Every QP holds it, and it holds ib_core's memory for it. So a consumer that leaks a QP and
+/// posts to it later gets an error, and not freed memory.
+#[pin_data]
+pub struct Device {
+    pub(crate) ib: DeviceRef,
+    pub(crate) qps: GuardedTable<Arc<Qp>>,
+    pub(crate) regions: Arc<Regions>,
+    pub(crate) addresses: Arc<Table<Address>>,
+    pub(crate) counters: Counters,
+    pub(crate) pds: Quota,
+    pub(crate) cqs: Quota,
+    pub(crate) srqs: Quota,
+    pub(crate) next_domain: Atomic<u64>,
+    /// The largest path MTU that the netdev carries.
+    mtu: Atomic<u32>,
+    active: Atomic<bool>,
+    released: Atomic<bool>,
+    list: Arc<DeviceList>,
+    #[pin]
+    pub(crate) groups: Groups,
+    #[pin]
+    pub(crate) sweep: Sweep,
+    #[pin]
+    pub(crate) netdev: SpinLockIrq<Option<ARef<NetDevice>>>,
+    #[pin]
+    pub(crate) port: Mutex<Option<Arc<dyn Port>>>,
+    /// Held while the device is being set up, so that its removal can wait for that.
+    #[pin]
+    pub(crate) setup: Mutex<()>,
+    /// Removes the device once its netdev has gone, which cannot be done under RTNL.
+    #[pin]
+    removal: Task<Device>,
+}
+
+impl Device {
+    pub(crate) fn new(ib: DeviceRef, list: Arc<DeviceList>) -> Result<Arc<Self>> {
+        let device = try_pin_init!(Self {
+            ib,
+            qps: GuardedTable::new(c"ferrule qp", static_lock_class!())?,
+            regions: Regions::new()?,
+            addresses: Table::new()?,
+            counters: Counters::new()?,
+            pds: Quota::new()?,
+            cqs: Quota::new()?,
+            srqs: Quota::new()?,
+            next_domain: Atomic::new(0),
+            mtu: Atomic::new(0),
+            active: Atomic::new(false),
+            released: Atomic::new(false),
+            list,
+            groups <- Groups::new(),
+            sweep <- Sweep::new(),
+            netdev <- new_spinlock_irq!(None),
+            port <- new_mutex!(None),
+            setup <- new_mutex!(()),
+            removal <- Task::new(Context::Thread, Self::remove_without_netdev),
+        });
+        Arc::pin_init(device, GFP_KERNEL)
+    }
+
+    /// Puts the device on `netdev`. From here on it must be released, and then reaped.
+    pub(crate) fn bind(self: &Arc<Self>, netdev: &NetDevice) {
+        *self.netdev.lock() = Some(netdev.into());
+        self.sweep.task.open(self.clone());
+        self.removal.open(self.clone());
+        self.netdev_changed(netdev);
+    }
+
+    pub(crate) fn is_on(&self, netdev: &NetDevice) -> bool {
+        self.netdev.lock().as_deref() == Some(netdev)
+    }
+
+    pub(crate) fn port(&self) -> Result<Arc<dyn Port>> {
+        self.port.lock().clone().ok_or(ENODEV)
+    }
+
+    #[inline]
+    pub(crate) fn mtu(&self) -> u32 {
+        self.mtu.load(Relaxed)
+    }
+
+    pub(crate) fn netdev_changed(&self, netdev: &NetDevice) {
+        self.mtu.store(netdev.roce_mtu().unwrap_or(256), Relaxed);
+        let active = netdev.is_active();
+        if self.active.xchg(active, Relaxed) && !active {
+            self.count(Counter::LinkDowned);
+        }
+        self.ib.report_port_state(netdev);
+    }
+
+    pub(crate) fn netdev_gone(&self) {
+        *self.netdev.lock() = None;
+        self.removal.schedule();
+    }
+
+    /// Calls `visit` for each QP, in a context that may sleep.
+    fn for_each_qp(&self, mut visit: impl FnMut(&Arc<Qp>)) {
+        let mut from = 0;
+        while let Some(index) = self.qps.next_index(from) {
+            let qp = self.qps.read(index, &rcu::read_lock()).map(|qp| qp.clone());
+            qp.inspect(&mut visit);
+            from = index + 1;
+            reschedule();
+        }
+    }
+
+    /// Step 1 of removal: flush users' QPs, so that a program that only polls finds out.
+    pub(crate) fn fail_user_qps(&self) {
+        self.for_each_qp(|qp| {
+            if qp.owner.is_user() {
+                qp.fail_and_flush();
+            }
+        });
+    }
+
+    /// Steps 1 and 2. Kernel consumers disconnect and drain in step 2, so the port stays open.
+    pub(crate) fn remove(&self) {
+        self.fail_user_qps();
+        self.ib.unregister();
+    }
+
+    /// With no netdev, no connection can go on, and its route would hold up the namespace.
+    fn remove_without_netdev(&self) {
+        drop(self.setup.lock());
+        self.close_port();
+        self.for_each_qp(|qp| {
+            if qp.qp_type != QpType::Gsi {
+                qp.fail_and_flush();
+            }
+        });
+        self.ib.unregister();
+    }
+
+    fn close_port(&self) {
+        // The lock makes a second caller wait until the port has closed.
+        let mut port = self.port.lock();
+        if let Some(port) = port.take() {
+            port.close();
+        }
+    }
+
+    /// Resets every QP for good. Their owners may be gone, so no handler is called.
+    pub(crate) fn reset_remaining_qps(&self) {
+        self.for_each_qp(|qp| {
+            if qp.retire_leaked() && !qp.owner.is_user() && qp.qp_type != QpType::Gsi {
+                let (device, number, owner) = (self.ib.name(), qp.number.get(), qp.owner.name());
+                pr_warn!("{device}: reset QP {number}, which {owner} left behind\n");
+            }
+        });
+    }
+
+    /// Step 3, once ib_core has finished with the device.
+    pub(crate) fn finish_removal(&self) {
+        self.reset_remaining_qps();
+        self.sweep.task.close();
+        self.close_port();
+        *self.netdev.lock() = None;
+        self.released.store(true, Release);
+        self.list.reap_soon();
+    }
+
+    pub(crate) fn is_released(&self) -> bool {
+        self.released.load(Acquire)
+    }
+
+    /// Waits until nobody is still in the code that removed the device.
+    pub(crate) fn reap(&self) {
+        self.ib.unregister();
+        self.removal.close();
+    }
+
+    /// Lets `handle` give packets to the requester of the QP `qpn`, and run it.
+    ///
+    /// `None` if there is no such QP, if it is not sending, or if its requester is not an `R`.
+    #[inline]
+    pub fn with_requester<R: Requester>(
+        &self,
+        qpn: Qpn,
+        rcu: &rcu::Guard,
+        handle: impl FnOnce(&mut R, &mut Sending<'_>) -> Wake,
+    ) -> Option<()> {
+        self.qps
+            .read(qpn.get(), rcu)?
+            .with_sending(rcu, |requester, queue| {
+                Some(handle(requester.as_any().downcast_mut()?, queue))
+            })
+    }
+
+    /// Lets `handle` give packets to the responder of the QP `qpn`, and run it.
+    ///
+    /// `None` if there is no such QP, if it is not receiving, or if its responder is not an `R`.
+    #[inline]
+    pub fn with_responder<R: Responder>(
+        &self,
+        qpn: Qpn,
+        rcu: &rcu::Guard,
+        handle: impl FnOnce(&mut R, &mut Receiving<'_>) -> Wake,
+    ) -> Option<()> {
+        self.qps
+            .read(qpn.get(), rcu)?
+            .with_receiving(rcu, |responder, queue| {
+                Some(handle(responder?.as_any().downcast_mut()?, queue))
+            })
+    }
+}
+
+impl Count for Device {
+    #[inline]
+    fn add(&self, counter: Counter, amount: u64) {
+        self.counters.add(counter, amount);
+    }
+}

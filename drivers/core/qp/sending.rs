@@ -1,0 +1,379 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a requester may do with its send queue.
+
+use super::{send::Sends, Qp};
+use crate::{
+    datagram::{self, Received},
+    engine::{
+        Count, Counter, Datagram, Destination, Local, Operation, Payload, Refusal, Request,
+        SendLimits, SendQueue,
+    },
+    memory::{Fault, Memory},
+    Wake,
+};
+use ferrule_kapi::{
+    abi::{Access, Completion, CompletionKind, Key, Opcode, QpState, QpType, SendFlags, Status},
+    ib::Span,
+};
+use kernel::sync::rcu;
+
+/// The most requests to start in one run.
+const REQUEST_BUDGET: u32 = 128;
+/// A Q_Key with this bit asks for the sending QP's own.
+const CONTROLLED_QKEY: u32 = 1 << 31;
+
+impl From<Fault> for Status {
+    #[inline]
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Length => Self::LocalLength,
+            Fault::Protection => Self::LocalProtection,
+        }
+    }
+}
+
+/// Why a copy between two QPs of one device stopped.
+pub(crate) enum Halt {
+    /// The requester's own buffers are at fault.
+    Local(Status),
+    Refused(Refusal),
+}
+
+impl From<Fault> for Halt {
+    fn from(fault: Fault) -> Self {
+        Self::Local(fault.into())
+    }
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+/// A QP's send queue, locked for one run of its requester.
+pub struct Sending<'a> {
+    pub(crate) qp: &'a Qp,
+    pub(crate) rcu: &'a rcu::Guard,
+    pub(crate) memory: Memory<'a>,
+    sends: &'a mut Sends,
+    now: u64,
+    /// How many more requests may start. It is 0 from the outset while the queue drains.
+    budget: u32,
+    may_start: bool,
+    failed: bool,
+    sent: u64,
+}
+
+impl<'a> Sending<'a> {
+    #[inline]
+    pub(super) fn new(
+        qp: &'a Qp,
+        sends: &'a mut Sends,
+        may_start: bool,
+        now: u64,
+        rcu: &'a rcu::Guard,
+    ) -> Self {
+        Self {
+            qp,
+            rcu,
+            memory: Memory::new(&qp.device.regions, rcu),
+            sends,
+            now,
+            budget: if may_start { REQUEST_BUDGET } else { 0 },
+            may_start,
+            failed: false,
+            sent: 0,
+        }
+    }
+
+    /// Ends the run, and returns when the next is due.
+    #[inline]
+    pub(super) fn finish(self, wake: Option<Wake>) -> Option<Wake> {
+        self.add(Counter::Sends, self.sent);
+        match wake? {
+            _ if self.failed => Some(Wake::Never),
+            Wake::Never | Wake::At(_) if self.may_start && self.budget == 0 => Some(Wake::Soon),
+            wake => Some(wake),
+        }
+    }
+
+    /// The time at the start of the run.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    /// The RCU section that the run is in.
+    #[inline]
+    pub fn rcu(&self) -> &'a rcu::Guard {
+        self.rcu
+    }
+
+    /// Passes `visit` the pieces of a `range` of the request at `position`.
+    #[inline(always)]
+    pub(crate) fn walk<E: From<Fault>>(
+        &mut self,
+        position: u32,
+        payload: Payload,
+        access: Access,
+        range: (u32, usize),
+        mut visit: impl FnMut(usize, Span<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let entry = self
+            .sends
+            .queue
+            .entry(position, self.rcu)
+            .ok_or(Fault::Length)?;
+        match payload {
+            Payload::Inline => visit(
+                0,
+                entry
+                    .inline()
+                    .slice(range.0 as usize, range.1)
+                    .ok_or(Fault::Length)?,
+            ),
+            Payload::Buffers(count) => {
+                self.memory
+                    .walk(entry.buffers(count), self.qp.domain, access, range, visit)
+            }
+        }
+    }
+
+    /// Ends the key of the buffer that the oldest request has read into.
+    #[cold]
+    fn invalidate_buffer(&mut self) -> Result<(), Status> {
+        let entry = self.sends.queue.entry(0, self.rcu);
+        let buffer = entry.and_then(|entry| entry.buffers(entry.num_sge()).next());
+        let key = Key(buffer.ok_or(Status::LocalOperation)?.sge().lkey);
+        self.execute(&Local::Invalidate(key))
+    }
+
+    /// The opcode and flags of the oldest request.
+    #[inline]
+    fn oldest(&self) -> (Option<Opcode>, SendFlags) {
+        let entry = self.sends.queue.entry(0, self.rcu);
+        let (opcode, flags) = entry
+            .map(|entry| entry.opcode_and_flags())
+            .unwrap_or_default();
+        (Opcode::from_raw(opcode), SendFlags(flags))
+    }
+
+    /// Takes the oldest request off the queue, and publishes its `completion`.
+    #[inline]
+    fn retire(&mut self, completion: Option<Completion>) {
+        self.sends.started = self.sends.started.saturating_sub(1);
+        // The slot is given back first, so that a program may post again as soon as it has polled.
+        let work = self.sends.queue.retire(&self.qp.owner);
+        if let Some((work, completion)) = work.zip(completion) {
+            self.failed |= !self.qp.publish(&self.qp.send_cq, work, &completion, false);
+        }
+    }
+}
+
+fn completion_kind(opcode: Option<Opcode>) -> CompletionKind {
+    use Opcode::*;
+    match opcode {
+        None | Some(Send | SendWithImmediate | SendWithInvalidate) => CompletionKind::Send,
+        Some(Write | WriteWithImmediate) => CompletionKind::Write,
+        Some(Read | ReadWithInvalidate) => CompletionKind::Read,
+        Some(CompareSwap) => CompletionKind::CompareSwap,
+        Some(FetchAdd) => CompletionKind::FetchAdd,
+        Some(Invalidate) => CompletionKind::Invalidate,
+        Some(Bind) => CompletionKind::Bind,
+        Some(Flush) => CompletionKind::Flush,
+        Some(AtomicWrite) => CompletionKind::AtomicWrite,
+        Some(Register) => CompletionKind::Register,
+    }
+}
+
+impl Count for Sending<'_> {
+    #[inline]
+    fn add(&self, counter: Counter, amount: u64) {
+        self.qp.device.add(counter, amount);
+    }
+}
+
+impl SendQueue for Sending<'_> {
+    #[inline]
+    fn request(&mut self, position: u32) -> Option<Result<Request, Status>> {
+        if self.failed || !self.sends.queue.has(position) {
+            return None;
+        }
+        if position >= self.sends.started {
+            self.budget = self.budget.checked_sub(1)?;
+            self.sends.started = position + 1;
+        }
+        let qp = self.qp;
+        let limits = SendLimits {
+            qp_type: qp.qp_type,
+            kernel: !qp.owner.is_user(),
+            sges: qp.capacity.send_sges,
+            inline_bytes: qp.capacity.inline_bytes,
+            message_bytes: if qp.qp_type.is_datagram() {
+                qp.device.mtu()
+            } else {
+                self.sends.max_message
+            },
+        };
+        let entry = self.sends.queue.entry(position, self.rcu)?;
+        // At most 32 lengths of 32 bits each cannot overflow.
+        let total = |count| {
+            entry.buffers(count).fold(0, |sum: u64, buffer| {
+                sum.wrapping_add(buffer.sge().length.into())
+            })
+        };
+        Some(Request::parse(&entry.send(), &limits, total))
+    }
+
+    #[inline]
+    fn gather(
+        &mut self,
+        position: u32,
+        request: &Request,
+        offset: u32,
+        buffer: &mut [u8],
+    ) -> Result<(), Status> {
+        let range = (offset, buffer.len());
+        self.walk(
+            position,
+            request.payload,
+            Access::default(),
+            range,
+            |done, span| {
+                span.read(&mut buffer[done..][..span.len()])
+                    .map_err(|_| Status::LocalProtection)
+            },
+        )
+    }
+
+    #[inline]
+    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Status> {
+        let count = self
+            .sends
+            .queue
+            .entry(position, self.rcu)
+            .map_or(0, |entry| entry.num_sge());
+        self.walk(
+            position,
+            Payload::Buffers(count),
+            Access::LOCAL_WRITE,
+            (offset, data.len()),
+            |done, span| {
+                span.write(data[done..][..span.len()].into())
+                    .map_err(|_| Status::LocalProtection)
+            },
+        )
+    }
+
+    fn execute(&mut self, operation: &Local) -> Result<(), Status> {
+        self.memory.release();
+        self.qp
+            .device
+            .regions
+            .execute(operation, self.qp.domain, self.qp.number, self.rcu)
+    }
+
+    fn resolve(&mut self, datagram: &Datagram) -> Result<Destination, Status> {
+        let address = self.qp.device.addresses.get(datagram.ah, self.rcu);
+        let address = address.filter(|address| address.domain == self.qp.domain);
+        let controlled = datagram.qkey & CONTROLLED_QKEY != 0;
+        Ok(Destination {
+            path: address.ok_or(Status::LocalOperation)?.path,
+            qpn: datagram.qpn,
+            qkey: if controlled {
+                self.sends.qkey
+            } else {
+                datagram.qkey
+            },
+        })
+    }
+
+    fn deliver_locally(&mut self, request: &Request, to: &Destination) -> Result<(), Status> {
+        let Operation::Datagram(_, trailer) = request.operation else {
+            return Err(Status::LocalOperation);
+        };
+        if !to.path.local && !to.path.destination.is_multicast() {
+            return Ok(());
+        }
+        // A bad buffer is an error even if nobody is there to receive it.
+        let all = (0, request.length as usize);
+        self.walk(0, request.payload, Access::default(), all, |_, _| {
+            Ok::<_, Status>(())
+        })?;
+        self.memory.release();
+        let received = Received {
+            path: to.path,
+            source: self.qp.number,
+            destination: to.qpn,
+            qkey: to.qkey,
+            length: request.length,
+            trailer,
+            solicited: request.flags.contains(SendFlags::SOLICITED),
+        };
+        let (qp, mut result) = (self.qp, Ok(()));
+        qp.device.deliver(&received, self.rcu, |peer| {
+            let copied = self.walk(0, request.payload, Access::default(), all, |done, span| {
+                peer.place_span(datagram::HEADER + done as u32, span)
+                    .map_err(Halt::from)
+            });
+            self.memory.release();
+            match copied {
+                Ok(()) => Ok(true),
+                Err(Halt::Refused(refusal)) => Err(refusal),
+                Err(Halt::Local(status)) => {
+                    result = Err(status);
+                    Ok(false)
+                }
+            }
+        });
+        result
+    }
+
+    #[inline]
+    fn complete(&mut self, length: u32) {
+        if self.failed {
+            return;
+        }
+        let (opcode, flags) = self.oldest();
+        if opcode == Some(Opcode::ReadWithInvalidate) {
+            if let Err(status) = self.invalidate_buffer() {
+                return self.fail(status);
+            }
+        }
+        let kind = completion_kind(opcode);
+        self.sent += u64::from(kind == CompletionKind::Send);
+        let signaled = self.qp.signal_all || flags.contains(SendFlags::SIGNALED);
+        self.retire(signaled.then(|| Completion {
+            length,
+            ..Completion::new(Status::Success, kind)
+        }));
+    }
+
+    #[cold]
+    fn fail(&mut self, status: Status) {
+        if core::mem::replace(&mut self.failed, true) {
+            return;
+        }
+        match status {
+            Status::RetriesExceeded => self.count(Counter::RetriesExceeded),
+            Status::RnrRetriesExceeded => self.count(Counter::RnrRetriesExceeded),
+            _ => {}
+        }
+        // The state changes first, so that whoever sees the completion finds it changed.
+        let qp = self.qp;
+        let sending = [QpState::ReadyToSend, QpState::SendDrain];
+        if qp.qp_type == QpType::Rc
+            || !sending
+                .into_iter()
+                .any(|state| qp.step(state, QpState::SendError))
+        {
+            qp.fail();
+        }
+        self.retire(Some(Completion::new(
+            status,
+            completion_kind(self.oldest().0),
+        )));
+    }
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bounds-checked access to memory that others may be using at the same time.
+
+use crate::c;
+use kernel::{page::PAGE_SIZE, prelude::*, sync::atomic::Atomic};
+
+/// A contiguous piece of a larger range.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extent {
+    pub(super) address: usize,
+    /// The offset in the range of its first byte.
+    pub(super) start: usize,
+    /// The offset after its last byte.
+    pub(super) end: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Pieces<'a> {
+    /// An offset is an address.
+    Flat,
+    /// The addresses of whole pages.
+    Pages(&'a [usize]),
+    /// In order, with no gaps between their offsets.
+    Extents(&'a [Extent]),
+}
+
+/// A range of bytes, which need not be contiguous.
+///
+/// No reference to the bytes is ever made, because a user or a device may change them at any time.
+///
+/// # Invariants
+///
+/// `pieces` covers the `len` bytes from `offset` on. They are valid to read for `'a`, and to write
+/// if `writable`.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pieces: Pieces<'a>,
+    offset: usize,
+    len: usize,
+    writable: bool,
+}
+
+impl<'a> From<&'a [u8]> for Span<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        // SAFETY: The slice is valid to read for `'a`.
+        unsafe { Self::flat(bytes.as_ptr() as usize, bytes.len(), false) }
+    }
+}
+
+impl<'a> Span<'a> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type's invariants.
+    #[inline]
+    pub(super) unsafe fn new(
+        pieces: Pieces<'a>,
+        offset: usize,
+        len: usize,
+        writable: bool,
+    ) -> Self {
+        Self {
+            pieces,
+            offset,
+            len,
+            writable,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes must be valid to read for `'a`, and to write if `writable`.
+    #[inline]
+    pub(super) unsafe fn flat(address: usize, len: usize, writable: bool) -> Self {
+        // SAFETY: The caller vouches for the bytes.
+        unsafe { Self::new(Pieces::Flat, address, len, writable) }
+    }
+
+    /// The number of bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The `len` bytes from `offset` on, if it has them all.
+    #[inline]
+    pub fn slice(self, offset: usize, len: usize) -> Option<Self> {
+        (len <= self.len.checked_sub(offset)?).then(|| Self {
+            offset: self.offset.wrapping_add(offset),
+            len,
+            ..self
+        })
+    }
+
+    /// The first contiguous run of a span that is not empty.
+    #[inline(always)]
+    fn first_run(&self) -> (*mut u8, usize) {
+        let (address, room) = match self.pieces {
+            Pieces::Flat => (self.offset, self.len),
+            Pieces::Pages(pages) => {
+                let inside = self.offset % PAGE_SIZE;
+                (
+                    pages[self.offset / PAGE_SIZE].wrapping_add(inside),
+                    PAGE_SIZE - inside,
+                )
+            }
+            Pieces::Extents(extents) => {
+                let extent = extents[extents.partition_point(|extent| extent.end <= self.offset)];
+                (
+                    extent.address.wrapping_add(self.offset - extent.start),
+                    extent.end - self.offset,
+                )
+            }
+        };
+        (address as *mut u8, room.min(self.len))
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, count: usize) {
+        self.offset = self.offset.wrapping_add(count);
+        self.len = self.len.wrapping_sub(count);
+    }
+
+    /// Fills `buffer`, which must be as long as the span.
+    #[inline]
+    pub fn read(mut self, buffer: &mut [u8]) -> Result {
+        if buffer.len() != self.len {
+            return Err(EINVAL);
+        }
+        let mut to = buffer.as_mut_ptr();
+        while !self.is_empty() {
+            let (from, count) = self.first_run();
+            // SAFETY: The run is readable, and the rest of the exclusive buffer is as long as the
+            // rest of the span.
+            unsafe { c::memcpy(to.cast(), from.cast(), count) };
+            to = to.wrapping_add(count);
+            self.skip(count);
+        }
+        Ok(())
+    }
+
+    /// Overwrites the span with `source`, which must be as long.
+    #[inline]
+    pub fn write(mut self, mut source: Span<'_>) -> Result {
+        if !self.writable || source.len != self.len {
+            return Err(EINVAL);
+        }
+        while !self.is_empty() {
+            let (to, room) = self.first_run();
+            let (from, available) = source.first_run();
+            let count = room.min(available);
+            // SAFETY: Both runs have `count` bytes, and the first is writable. Only runs that are
+            // apart go to `memcpy`.
+            unsafe {
+                if (to as usize).abs_diff(from as usize) >= count {
+                    c::memcpy(to.cast(), from.cast(), count);
+                } else {
+                    c::memmove(to.cast(), from.cast(), count);
+                }
+            }
+            self.skip(count);
+            source.skip(count);
+        }
+        Ok(())
+    }
+
+    /// The span as an atomic, if it is eight writable bytes that are aligned in memory.
+    #[inline]
+    pub fn atomic(self) -> Option<&'a Atomic<u64>> {
+        let (address, count) = (self.writable && self.len == 8).then(|| self.first_run())?;
+        let address = address.cast::<u64>();
+        // SAFETY: The bytes are aligned and valid for `'a`, and the kernel makes no reference to
+        // them but this kind.
+        (count == 8 && address.is_aligned()).then(|| unsafe { Atomic::from_ptr(address) })
+    }
+}

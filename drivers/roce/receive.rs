@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Checks the packets of a train, and leads them to their QPs.
+
+use crate::{
+    connection::{RoceRequester, RoceResponder},
+    transport::{
+        envelope::Envelope,
+        icrc::{Icrc, ICRC},
+        packet::{Body, Header, BASE_HEADER},
+    },
+};
+use ferrule_core::{
+    engine::{Count, Counter},
+    Device, Received,
+};
+use ferrule_kapi::{
+    abi::{Path, Qpn},
+    net::{Incoming, Segments},
+};
+use kernel::sync::rcu;
+
+/// The most packets in a train that the network stack makes.
+const MAX_TRAIN: u16 = 128;
+
+/// Who handles a packet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Handler {
+    Requester(Qpn),
+    Responder(Qpn),
+    Datagram,
+}
+
+impl Handler {
+    #[inline]
+    fn of(header: &Header) -> Self {
+        match header.body {
+            Body::Datagram { .. } => Self::Datagram,
+            body if body.is_response() => Self::Requester(header.destination),
+            _ => Self::Responder(header.destination),
+        }
+    }
+}
+
+/// The packets of one train that have yet to be handled.
+pub(crate) struct Train<'a> {
+    device: &'a Device,
+    pub(crate) envelope: Envelope,
+    segments: Segments<'a>,
+    icrc: Icrc,
+    /// The position of the current packet.
+    index: u16,
+    /// Whether the packets' IPv4 IDs rise by one. Receive offload also merges equal ones.
+    ids_rise: bool,
+    handler: Handler,
+    packets: u64,
+    bytes: u64,
+}
+
+impl Train<'_> {
+    fn advance(&mut self) {
+        self.segments.advance();
+        self.index += 1;
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.segments.is_empty() || self.index == MAX_TRAIN
+    }
+
+    /// Who handles the next packet that parses. Nothing in it can be trusted yet.
+    #[inline]
+    fn next_handler(&mut self) -> Option<Handler> {
+        while !self.is_empty() {
+            let packet = self.segments.current().split_last_chunk::<ICRC>();
+            if let Some((header, _)) = packet.and_then(|(packet, _)| Header::parse(packet)) {
+                return Some(Handler::of(&header));
+            }
+            self.device.count(Counter::Malformed);
+            self.advance();
+        }
+        None
+    }
+
+    /// Passes `handle` each intact packet, as long as they are for the same handler.
+    #[inline(always)]
+    pub(crate) fn drain(&mut self, mut handle: impl FnMut(&Header, &[u8])) {
+        while !self.is_empty() {
+            let Some((packet, icrc)) = self.segments.current().split_last_chunk::<ICRC>() else {
+                return;
+            };
+            let Some((header, data)) =
+                Header::parse(packet).filter(|(header, _)| Handler::of(header) == self.handler)
+            else {
+                return;
+            };
+            let id = |rise| {
+                self.envelope
+                    .id()
+                    .wrapping_add(if rise { self.index } else { 0 })
+            };
+            let mut intact = self.icrc.of(packet, id(self.ids_rise)) == *icrc;
+            if !intact && self.index == 1 && self.envelope.is_ipv4() {
+                intact = self.icrc.of(packet, id(false)) == *icrc;
+                self.ids_rise = !intact;
+            }
+            if intact {
+                self.packets += 1;
+                self.bytes += (packet.len() + ICRC) as u64;
+                handle(&header, data);
+            } else {
+                self.device.count(Counter::BadChecksum);
+            }
+            self.advance();
+        }
+    }
+
+    /// Drops the packets for the current handler, and counts them under `reason`.
+    #[inline(never)]
+    pub(crate) fn discard(&mut self, reason: Counter) {
+        let device = self.device;
+        self.drain(|_, _| device.count(reason));
+    }
+
+    #[inline(never)]
+    fn deliver_datagrams(&mut self, vlan: Option<u16>, rcu: &rcu::Guard) {
+        let device = self.device;
+        let path = Path {
+            vlan,
+            ..self.envelope.path()
+        };
+        if path.source.is_ipv4() != self.envelope.is_ipv4()
+            || path.destination.is_ipv4() != self.envelope.is_ipv4()
+        {
+            return self.discard(Counter::WrongSource);
+        }
+        self.drain(|header, data| {
+            if let Body::Datagram {
+                qkey,
+                source,
+                trailer,
+            } = header.body
+            {
+                let datagram = Received {
+                    path,
+                    source,
+                    destination: header.destination,
+                    qkey,
+                    length: data.len() as u32,
+                    trailer,
+                    solicited: header.solicited,
+                };
+                device.receive_datagram(&datagram, data, rcu);
+            }
+        });
+    }
+}
+
+/// Handles a packet or a train, in softirq. It locks each QP once for all its packets in a row.
+pub(crate) fn receive(device: &Device, packets: &Incoming<'_>, spare: &mut [u8], rcu: &rcu::Guard) {
+    // The core has given the device's own members their copies.
+    if packets.is_own_multicast() {
+        return;
+    }
+    let mut segments = packets.segments(spare);
+    let Some(envelope) =
+        Envelope::parse(packets.headers()).filter(|_| segments.current().len() >= BASE_HEADER)
+    else {
+        return device.count(Counter::Malformed);
+    };
+    let mut train = Train {
+        device,
+        envelope,
+        segments,
+        icrc: Icrc::new(&envelope),
+        index: 0,
+        ids_rise: true,
+        handler: Handler::Datagram,
+        packets: 0,
+        bytes: 0,
+    };
+    while let Some(handler) = train.next_handler() {
+        train.handler = handler;
+        let found = match handler {
+            Handler::Requester(qpn) => {
+                device.with_requester(qpn, rcu, |requester: &mut RoceRequester, queue| {
+                    requester.receive(&mut train, queue)
+                })
+            }
+            Handler::Responder(qpn) => {
+                device.with_responder(qpn, rcu, |responder: &mut RoceResponder, queue| {
+                    responder.receive(&mut train, queue)
+                })
+            }
+            Handler::Datagram => {
+                train.deliver_datagrams(packets.netdev().vlan(), rcu);
+                continue;
+            }
+        };
+        if found.is_none() {
+            train.discard(Counter::UnknownQp);
+        }
+    }
+    device.add(Counter::ReceivedPackets, train.packets);
+    device.add(Counter::ReceivedBytes, train.bytes);
+}
