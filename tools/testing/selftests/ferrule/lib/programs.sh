@@ -56,7 +56,7 @@ run_pair() {
 
 start_rping() {
 	local listener=${ADDRESS[$SERVER$FAMILY]}
-	start_on "$SERVER" rping -s -a "$listener" -V "$@"
+	start_on "$SERVER" rping -s -a "$listener" -V "$@" >/dev/null
 	server_job=$!
 	wait_until listens_on_rdma_cm || return
 	start_on "$CLIENT" rping -c -a "$listener" -V "$@"
