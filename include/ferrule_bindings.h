@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The C headers that bindgen turns into the ferrule_bindings crate. */
 
+#include <crypto/sha2.h>
+#include <crypto/utils.h>
 #include <linux/crc32.h>
 #include <linux/ethtool.h>
 #include <linux/hrtimer.h>
@@ -11,12 +13,14 @@
 #include <linux/netdevice.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter_ipv4.h>
+#include <linux/reboot.h>
 #include <linux/syscore_ops.h>
 #include <linux/vmalloc.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 #include <net/addrconf.h>
 #include <net/genetlink.h>
+#include <net/inet_common.h>
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
 #include <net/ip6_route.h>

@@ -7,12 +7,18 @@
 use kernel::prelude::*;
 
 pub mod abi;
+pub mod consumer;
+pub mod crypto;
+pub mod genl;
 pub mod ib;
+pub mod inet;
 pub mod library;
 pub mod net;
+pub mod reboot;
 pub mod shutdown;
 pub mod sync;
 pub mod task;
+pub mod tcp;
 
 /// The C declarations, and the shims for those that are inline functions or macros.
 #[allow(dead_code, improper_ctypes, non_snake_case, unreachable_pub)]

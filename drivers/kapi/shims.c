@@ -3,7 +3,10 @@
 
 #include <ferrule_bindings.h>
 
+#include "shims/consumer.c"
+#include "shims/genl.c"
 #include "shims/ib.c"
 #include "shims/netdev.c"
 #include "shims/skb.c"
+#include "shims/socket.c"
 #include "shims/sync.c"

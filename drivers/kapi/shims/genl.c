@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: GPL-2.0
+
+struct sk_buff *ferrule_shim_genlmsg_new(size_t payload)
+{
+	return genlmsg_new(payload, GFP_KERNEL);
+}
+
+void ferrule_shim_genlmsg_end(struct sk_buff *skb, void *header)
+{
+	genlmsg_end(skb, header);
+}
+
+void ferrule_shim_genlmsg_cancel(struct sk_buff *skb, void *header)
+{
+	genlmsg_cancel(skb, header);
+}
+
+void ferrule_shim_genlmsg_multicast_netns(const struct genl_family *family, struct net *net,
+					  struct sk_buff *skb)
+{
+	genlmsg_multicast_netns(family, net, skb, 0, 0, GFP_KERNEL);
+}
+
+const struct genl_info *ferrule_shim_genl_info_dump(struct netlink_callback *callback)
+{
+	return genl_info_dump(callback);
+}
+
+struct net *ferrule_shim_genl_info_net(const struct genl_info *info)
+{
+	return genl_info_net(info);
+}
