@@ -22,3 +22,11 @@ $(eval $(call library,drivers/core/ferrule_core,drivers/core/core,drivers/kapi/k
 
 obj-m += drivers/roce/ferrule_roce.o
 $(eval $(call module,drivers/roce/ferrule_roce,drivers/roce/roce,drivers/kapi/kapi drivers/core/core))
+
+obj-m += drivers/linkgroup/ferrule_linkgroup.o
+$(eval $(call module,drivers/linkgroup/ferrule_linkgroup,drivers/linkgroup/linkgroup,drivers/kapi/kapi))
+
+ifdef FERRULE_TESTS
+obj-m += samples/consumer/ferrule_sample_ping.o
+$(eval $(call module,samples/consumer/ferrule_sample_ping,samples/consumer/ping,drivers/kapi/kapi))
+endif

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR BSD-3-Clause) */
+/* Link groups. Documentation/netlink/specs/ferrule-lg.yaml describes each number. */
+
+#ifndef _UAPI_LINUX_FERRULE_LINKGROUP_H
+#define _UAPI_LINUX_FERRULE_LINKGROUP_H
+
+#include <linux/types.h>
+
+/* The value of TCP_ULP that opts a socket in, before connect() or on a listener. */
+#define FERRULE_LG_ULP_NAME	"ferrule"
+
+/* getsockopt(fd, SOL_FERRULE, FERRULE_LG_INFO, ...) on a socket that has opted in. */
+#define SOL_FERRULE		0x4652
+#define FERRULE_LG_INFO		1
+
+/**
+ * struct ferrule_lg_info - where a connection's bytes have gone
+ * @status: an &enum ferrule_lg_status
+ * @group: the number of its group, or 0
+ * @tcp_sent: bytes that the program has written to TCP
+ * @tcp_received: bytes that it has read from TCP
+ * @rdma_sent: bytes that it has written to the group
+ * @rdma_received: bytes that it has read from the group
+ */
+struct ferrule_lg_info {
+	__u32 status;
+	__u32 group;
+	__u64 tcp_sent;
+	__u64 tcp_received;
+	__u64 rdma_sent;
+	__u64 rdma_received;
+};
+
+#define FERRULE_LG_FAMILY_NAME		"ferrule-lg"
+#define FERRULE_LG_FAMILY_VERSION	1
+#define FERRULE_LG_MCGRP_MONITOR	"monitor"
+#define FERRULE_LG_KEY_LEN		32
+
+/* Of a group or a link. */
+enum ferrule_lg_state {
+	FERRULE_LG_STATE_UP = 1,
+	FERRULE_LG_STATE_SUSPENDED,
+	FERRULE_LG_STATE_STALLED,
+	FERRULE_LG_STATE_DRAINED,
+	FERRULE_LG_STATE_DOWN,
+};
+
+/* Why a group or a link ended. */
+enum ferrule_lg_cause {
+	FERRULE_LG_CAUSE_PORT_DOWN = 1,
+	FERRULE_LG_CAUSE_DEVICE_REMOVED,
+	FERRULE_LG_CAUSE_TRANSPORT_ERROR,
+	FERRULE_LG_CAUSE_CLOSED_BY_PEER,
+	FERRULE_LG_CAUSE_TIMED_OUT,
+	FERRULE_LG_CAUSE_PEER_RESTARTED,
+	FERRULE_LG_CAUSE_PROTOCOL_ERROR,
+	FERRULE_LG_CAUSE_KEY_MISMATCH,
+	FERRULE_LG_CAUSE_REFUSED,
+	FERRULE_LG_CAUSE_UNREACHABLE,
+	FERRULE_LG_CAUSE_NO_MEMORY,
+	FERRULE_LG_CAUSE_IDLE,
+	FERRULE_LG_CAUSE_REMOVED,
+};
+
+/* Where a connection is, and if that is TCP, why. */
+enum ferrule_lg_status {
+	FERRULE_LG_STATUS_MOVED = 1,
+	FERRULE_LG_STATUS_MOVING,
+	FERRULE_LG_STATUS_RESET,
+	FERRULE_LG_STATUS_YOUNG,
+	FERRULE_LG_STATUS_NO_ENDPOINT,
+	FERRULE_LG_STATUS_NO_DEVICE,
+	FERRULE_LG_STATUS_DIALLING,
+	FERRULE_LG_STATUS_PEER_UNREACHABLE,
+	FERRULE_LG_STATUS_KEY_MISMATCH,
+	FERRULE_LG_STATUS_NO_GROUP,
+	FERRULE_LG_STATUS_NOT_OFFERED,
+	FERRULE_LG_STATUS_PEER_REFUSED,
+	FERRULE_LG_STATUS_LOOPBACK,
+	FERRULE_LG_STATUS_TUNNEL,
+	FERRULE_LG_STATUS_IPSEC,
+	FERRULE_LG_STATUS_SIGNED,
+	FERRULE_LG_STATUS_UNSUPPORTED,
+};
+
+enum {
+	FERRULE_LG_A_LOCAL = 1,
+	FERRULE_LG_A_REMOTE,
+	FERRULE_LG_A_LOCAL_PORT,
+	FERRULE_LG_A_REMOTE_PORT,
+	FERRULE_LG_A_DEVICE,
+	FERRULE_LG_A_GROUP,
+	FERRULE_LG_A_LINK,
+	FERRULE_LG_A_STATE,
+	FERRULE_LG_A_CAUSE,
+	FERRULE_LG_A_STATUS,
+	FERRULE_LG_A_DRAINED,
+	FERRULE_LG_A_KEY,
+	FERRULE_LG_A_HAS_KEY,
+	FERRULE_LG_A_TIMEOUT_MS,
+	FERRULE_LG_A_MOVE_AFTER,
+	FERRULE_LG_A_CONNECTIONS,
+	FERRULE_LG_A_TCP_SENT,
+	FERRULE_LG_A_TCP_RECEIVED,
+	FERRULE_LG_A_RDMA_SENT,
+	FERRULE_LG_A_RDMA_RECEIVED,
+
+	__FERRULE_LG_A_MAX,
+	FERRULE_LG_A_MAX = (__FERRULE_LG_A_MAX - 1)
+};
+
+enum {
+	FERRULE_LG_CMD_ENDPOINT_ADD = 1,
+	FERRULE_LG_CMD_ENDPOINT_DEL,
+	FERRULE_LG_CMD_ENDPOINT_GET,
+	FERRULE_LG_CMD_SETTINGS_SET,
+	FERRULE_LG_CMD_SETTINGS_GET,
+	FERRULE_LG_CMD_GROUP_GET,
+	FERRULE_LG_CMD_LINK_SET,
+	FERRULE_LG_CMD_LINK_GET,
+	FERRULE_LG_CMD_CONNECTION_GET,
+	FERRULE_LG_CMD_GROUP_NTF,
+	FERRULE_LG_CMD_LINK_NTF,
+
+	__FERRULE_LG_CMD_MAX,
+	FERRULE_LG_CMD_MAX = (__FERRULE_LG_CMD_MAX - 1)
+};
+
+#endif /* _UAPI_LINUX_FERRULE_LINKGROUP_H */
