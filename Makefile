@@ -3,7 +3,7 @@
 # A prepared, Rust-enabled kernel tree.
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-.PHONY: modules modules_install clean rust-analyzer demo test bench fuzz lint format help
+.PHONY: modules modules_install clean rust-analyzer demo test soak bench fuzz lint format help
 
 modules modules_install clean rust-analyzer:
 	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
@@ -16,6 +16,9 @@ export TESTS KERNEL ROWS MODE TARGETS DURATION
 
 test:
 	@set -f; tools/testing/selftests/ferrule/run $${KERNEL:+--kernel "$$KERNEL"} $$TESTS
+
+soak:
+	@FERRULE_FLAPS=20 FERRULE_CHECKS=flaps tools/testing/selftests/ferrule/run linkgroup_failover
 
 bench:
 	@set -f; tools/bench/run $${MODE:+--mode "$$MODE"} $$ROWS
@@ -35,6 +38,7 @@ help:
 	@echo 'In a QEMU guest, after setting everything up:'
 	@echo '  demo    rping and ib_write_bw between two namespaces, beside rxe'
 	@echo '  test    every test, or TESTS="name ..." [KERNEL=stock|debug]'
+	@echo '  soak    the long repetitions that `test` leaves out'
 	@echo '  bench   every benchmark, or ROWS="name ..." [MODE=count|wall]'
 	@echo 'In the build root:'
 	@echo '  fuzz    every fuzz target, or TARGETS="name ..." [DURATION=seconds]'

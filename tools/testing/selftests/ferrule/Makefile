@@ -15,9 +15,9 @@ TESTS := $(sort $(wildcard *.sh))
 VERBS_OBJECTS := $(patsubst %.c,$(OUTPUT)/objects/%.o,$(wildcard verbs/*.c))
 
 .PHONY: install
-install: $(COLLECTION)/verbs
+install: $(COLLECTION)/verbs $(COLLECTION)/linkgroup_peer $(COLLECTION)/sample_echo
 	cp -ru $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(OUTPUT)/
-	cp -ru $(TESTS) settings lib wire ../../../vm/kernel-reports $(COLLECTION)/
+	cp -ru $(TESTS) settings lib linkgroup wire ../../../vm/kernel-reports $(COLLECTION)/
 	printf 'ferrule:%s\n' $(TESTS) >$(OUTPUT)/kselftest-list.txt
 
 $(COLLECTION)/verbs: $(VERBS_OBJECTS)
@@ -27,3 +27,11 @@ $(COLLECTION)/verbs: $(VERBS_OBJECTS)
 $(OUTPUT)/objects/%.o: %.c $(wildcard verbs/*.h)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -c $< -o $@
+
+$(COLLECTION)/linkgroup_peer: linkgroup/peer.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $< -lrdmacm $(LDLIBS) -o $@
+
+$(COLLECTION)/sample_echo: ../../../../samples/linkgroup/echo.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -I ../../../../include/uapi $(LDFLAGS) $< -o $@

@@ -1,0 +1,5 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| ferrule_sim_linkgroup::fuzz::frames(bytes));
