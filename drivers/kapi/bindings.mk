@@ -14,14 +14,20 @@ bindgen-c-flags = $(filter-out -f% -m% -W% --param% asan-%,$(c_flags)) -w -Wp,-M
 	-fms-extensions -funsigned-char -fshort-wchar -fno-builtin -D__BINDGEN__ -DMODULE \
 	$(if $(CONFIG_FUNCTION_TRACER),-DCC_USING_FENTRY)
 
+# bindgen can get a layout wrong in one configuration only, so test builds compare each with C's.
+bindgen-layout-tests = $(if $(FERRULE_TESTS),,--no-layout-tests)
+# It drops the member of socket_lock_t that needs -fms-extensions, and misaligns the others.
+bindgen-opaque := --opaque-type 'socket_lock_t.*|sched_statistics|compat_(siginfo|ethtool_rx).*' \
+	--blocklist-type ib_user_mad_reg_req
+
 quiet_cmd_ferrule_bindgen = BINDGEN $@
       cmd_ferrule_bindgen = $(BINDGEN) $< $(bindgen-flags) --rust-target 1.85 --use-core \
-	--ctypes-prefix kernel::ffi --no-layout-tests --no-derive-debug --no-prepend-enum-name \
+	--ctypes-prefix kernel::ffi $(bindgen-layout-tests) --no-derive-debug --no-prepend-enum-name \
 	--formatter prettyplease -o $@ -- $(bindgen-c-flags) $(bindgen-after)
 
 $(kapi)/bindings_generated.rs: private bindgen-flags = $(shell grep -Ev \
 	'^$(pound)|^$$|cfi_encoding|newtype-enum|with-derive-custom' $(srctree)/rust/bindgen_parameters) \
-	--blocklist-var '(USR|GRP|PRJ)QUOTA'
+	$(bindgen-opaque) --blocklist-var '(USR|GRP|PRJ)QUOTA'
 $(kapi)/bindings_generated.rs: $(src)/include/ferrule_bindings.h FORCE
 	$(call if_changed_dep,ferrule_bindgen)
 

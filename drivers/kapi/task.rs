@@ -6,7 +6,7 @@ use crate::c;
 use kernel::{
     container_of,
     prelude::*,
-    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+    sync::{Arc, LockClassKey, SpinLockIrq},
     types::Opaque,
 };
 
@@ -35,6 +35,16 @@ pub fn may_run_softirqs() -> bool {
 pub fn reschedule() {
     // SAFETY: It has no requirement beyond a context that may sleep.
     unsafe { c::cond_resched() }
+}
+
+/// Lockdep wants one address for a class's name, and a generic function has a copy in each crate.
+#[inline(never)]
+fn gate_name() -> &'static CStr {
+    c"Task::owner"
+}
+
+fn gate_class() -> Pin<&'static LockClassKey> {
+    kernel::static_lock_class!()
 }
 
 /// Where a [`Task`] runs.
@@ -72,7 +82,7 @@ impl<T: Send + Sync + 'static> Task<T> {
     /// Creates a closed task that calls `run`.
     pub fn new(context: Context, run: fn(&T)) -> impl PinInit<Self> {
         pin_init!(Self {
-            owner <- new_spinlock_irq!(None),
+            owner <- SpinLockIrq::new(None, gate_name(), gate_class()),
             // SAFETY: `slot` is valid for writing a timer, and is the field that `expired` expects.
             timer <- Opaque::ffi_init(|slot| unsafe {
                 let clock = c::CLOCK_MONOTONIC as c::clockid_t;
