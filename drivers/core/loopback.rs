@@ -7,8 +7,8 @@
 
 use crate::{
     engine::{
-        rnr_delay, Arrival, Count, Counter, Operation, ReceiveQueue, Refusal, Request, Retries,
-        SendQueue,
+        rnr_delay, Arrival, Count, Counter, Operation, Payload, ReceiveQueue, Refusal, Request,
+        Retries, SendQueue,
     },
     qp::Halt,
     Receiving, Requester, Sending, Wake,
@@ -152,6 +152,13 @@ impl Loopback {
             }
             _ => {}
         }
+        // A bad buffer further on must not leave the first ones written at the peer.
+        let sends_data = matches!(request.operation, Operation::Send(_) | Operation::Write(..));
+        if sends_data && offset == 0 && matches!(request.payload, Payload::Buffers(2..)) {
+            if let Err(status) = queue.check_source(request) {
+                return Outcome::Failed(status);
+            }
+        }
         let (qp, rcu) = (queue.qp, queue.rcu);
         let length = (request.length - offset).min(BYTE_BUDGET);
         let mut outcome = Outcome::Silent;
@@ -171,12 +178,10 @@ impl Loopback {
             return outcome;
         }
         // A wire would have read the buffers before it found that out.
-        let all = (0, request.length as usize);
-        let sent = match request.operation {
-            Operation::Send(_) | Operation::Write(..) => {
-                queue.walk(0, request.payload, Access::default(), all, |_, _| Ok(()))
-            }
-            _ => Ok(()),
+        let sent = if sends_data {
+            queue.check_source(request)
+        } else {
+            Ok(())
         };
         if qp.qp_type == QpType::Rc && sent.is_ok() {
             return outcome;

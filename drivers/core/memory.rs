@@ -53,20 +53,25 @@ impl<'a> Memory<'a> {
     }
 
     /// Locks the region with the index of `key`, and returns it if it is valid.
-    #[inline]
+    #[inline(always)]
     fn hold(&mut self, key: Key) -> Option<&Region> {
         if self
             .region
             .as_ref()
             .is_none_or(|region| region.grant.key != key)
         {
-            self.region = None;
-            self.region = self.regions.table.read(key.index(), self.rcu);
+            self.look_up(key);
         }
         self.region.as_deref().filter(|region| region.valid)
     }
 
-    #[inline]
+    #[inline(never)]
+    fn look_up(&mut self, key: Key) {
+        self.region = None;
+        self.region = self.regions.table.read(key.index(), self.rcu);
+    }
+
+    #[inline(always)]
     fn span<'r>(
         region: &'r Region,
         address: u64,
@@ -83,7 +88,7 @@ impl<'a> Memory<'a> {
     }
 
     /// All of one SGE's memory.
-    #[inline]
+    #[inline(always)]
     fn local<'s>(
         &'s mut self,
         buffer: &Buffer<'s>,
@@ -106,21 +111,19 @@ impl<'a> Memory<'a> {
     #[inline(always)]
     pub(crate) fn walk<E: From<Fault>>(
         &mut self,
-        buffers: Buffers<'_>,
+        mut buffers: Buffers<'_>,
         domain: u64,
         access: Access,
         (offset, length): (u32, usize),
         mut visit: impl FnMut(usize, Span<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (mut skip, mut done) = (offset as usize, 0);
-        for buffer in buffers {
+        while done < length {
+            let buffer = buffers.next().ok_or(Fault::Length)?;
             let size = buffer.sge().length as usize;
             if skip >= size {
                 skip -= size;
                 continue;
-            }
-            if done == length {
-                break;
             }
             let count = (size - skip).min(length - done);
             let span = self
@@ -129,14 +132,11 @@ impl<'a> Memory<'a> {
             visit(done, span.ok_or(Fault::Protection)?)?;
             (skip, done) = (0, done + count);
         }
-        if done < length {
-            return Err(Fault::Length.into());
-        }
         Ok(())
     }
 
     /// The memory that the peer of the QP `qpn` names.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remote(
         &mut self,
         target: Remote,

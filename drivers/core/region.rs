@@ -34,6 +34,7 @@ pub(crate) struct Binding {
     pub(crate) qp: Option<Qpn>,
 }
 
+#[repr(u8)]
 pub(crate) enum Backing {
     /// The address of a kernel QP's SGE is a pointer.
     Dma,

@@ -7,7 +7,7 @@ use crate::{
     transport::{
         envelope::Envelope,
         icrc::{Icrc, ICRC},
-        packet::{Body, Header, BASE_HEADER},
+        packet::{Body, Handler, Header, BASE_HEADER},
     },
 };
 use ferrule_core::{
@@ -15,32 +15,13 @@ use ferrule_core::{
     Device, Received,
 };
 use ferrule_kapi::{
-    abi::{Path, Qpn},
+    abi::Path,
     net::{Incoming, Segments},
 };
 use kernel::sync::rcu;
 
 /// The most packets in a train that the network stack makes.
 const MAX_TRAIN: u16 = 128;
-
-/// Who handles a packet.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Handler {
-    Requester(Qpn),
-    Responder(Qpn),
-    Datagram,
-}
-
-impl Handler {
-    #[inline]
-    fn of(header: &Header) -> Self {
-        match header.body {
-            Body::Datagram { .. } => Self::Datagram,
-            body if body.is_response() => Self::Requester(header.destination),
-            _ => Self::Responder(header.destination),
-        }
-    }
-}
 
 /// The packets of one train that have yet to be handled.
 pub(crate) struct Train<'a> {
@@ -53,11 +34,12 @@ pub(crate) struct Train<'a> {
     /// Whether the packets' IPv4 IDs rise by one. Receive offload also merges equal ones.
     ids_rise: bool,
     handler: Handler,
-    packets: u64,
-    bytes: u64,
+    packets: u32,
+    bytes: u32,
 }
 
 impl Train<'_> {
+    #[inline(always)]
     fn advance(&mut self) {
         self.segments.advance();
         self.index += 1;
@@ -68,13 +50,12 @@ impl Train<'_> {
         self.segments.is_empty() || self.index == MAX_TRAIN
     }
 
-    /// Who handles the next packet that parses. Nothing in it can be trusted yet.
+    /// Who handles the next packet. Nothing in it can be trusted yet.
     #[inline]
     fn next_handler(&mut self) -> Option<Handler> {
         while !self.is_empty() {
-            let packet = self.segments.current().split_last_chunk::<ICRC>();
-            if let Some((header, _)) = packet.and_then(|(packet, _)| Header::parse(packet)) {
-                return Some(Handler::of(&header));
+            if let Some(handler) = Handler::of(self.segments.current()) {
+                return Some(handler);
             }
             self.device.count(Counter::Malformed);
             self.advance();
@@ -86,12 +67,9 @@ impl Train<'_> {
     #[inline(always)]
     pub(crate) fn drain(&mut self, mut handle: impl FnMut(&Header, &[u8])) {
         while !self.is_empty() {
-            let Some((packet, icrc)) = self.segments.current().split_last_chunk::<ICRC>() else {
-                return;
-            };
-            let Some((header, data)) =
-                Header::parse(packet).filter(|(header, _)| Handler::of(header) == self.handler)
-            else {
+            let whole = self.segments.current();
+            let ours = Handler::of(whole) == Some(self.handler);
+            let Some((packet, icrc)) = whole.split_last_chunk::<ICRC>().filter(|_| ours) else {
                 return;
             };
             let id = |rise| {
@@ -104,12 +82,14 @@ impl Train<'_> {
                 intact = self.icrc.of(packet, id(false)) == *icrc;
                 self.ids_rise = !intact;
             }
-            if intact {
-                self.packets += 1;
-                self.bytes += (packet.len() + ICRC) as u64;
-                handle(&header, data);
-            } else {
-                self.device.count(Counter::BadChecksum);
+            match Header::parse(packet) {
+                None => self.device.count(Counter::Malformed),
+                Some(_) if !intact => self.device.count(Counter::BadChecksum),
+                Some((header, data)) => {
+                    self.packets += 1;
+                    self.bytes += whole.len() as u32;
+                    handle(&header, data);
+                }
             }
             self.advance();
         }
@@ -201,6 +181,6 @@ pub(crate) fn receive(device: &Device, packets: &Incoming<'_>, spare: &mut [u8],
             train.discard(Counter::UnknownQp);
         }
     }
-    device.add(Counter::ReceivedPackets, train.packets);
-    device.add(Counter::ReceivedBytes, train.bytes);
+    device.add(Counter::ReceivedPackets, train.packets.into());
+    device.add(Counter::ReceivedBytes, train.bytes.into());
 }

@@ -29,11 +29,11 @@ class Row:
 
 
 def bulk(name: str, command: str, *, one_device: bool = False, beside_tcp: bool = False) -> Row:
-    iterations = {"count": 16, "wall": 96}
+    iterations = {"count": 64, "wall": 96}
     return Row(name, Kind.BANDWIDTH, f"{command} -t 8", MIB, iterations, one_device, 0, beside_tcp)
 
 
-SMALL = {"count": 2048, "wall": 8192}
+SMALL = {"count": 8192, "wall": 8192}
 
 ROWS = (
     bulk("write", "ib_write_bw", beside_tcp=True),

@@ -22,7 +22,7 @@ pub struct Remote {
 
 impl Remote {
     /// The place `bytes` further on. A range check catches one that has wrapped.
-    #[inline]
+    #[inline(always)]
     pub fn advance(self, bytes: u32) -> Self {
         Self {
             address: self.address.wrapping_add(bytes.into()),
@@ -100,6 +100,7 @@ pub enum Local {
 
 /// What a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub enum Operation {
     /// Fills a receive of the connected peer.
     Send(Trailer),
@@ -158,7 +159,7 @@ pub struct Request {
 
 impl Request {
     /// Checks `wqe`. `total` adds up the lengths of that many of its SGEs.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
         wqe: &SendWqe,
         limits: &SendLimits,
@@ -194,7 +195,7 @@ impl Request {
 }
 
 impl Operation {
-    #[inline]
+    #[inline(always)]
     fn parse(wqe: &SendWqe, limits: &SendLimits) -> Option<Self> {
         let opcode = Opcode::from_raw(wqe.head.opcode)?;
         if !limits.allows(opcode) {
@@ -275,7 +276,7 @@ impl Operation {
 }
 
 impl SendLimits {
-    #[inline]
+    #[inline(always)]
     fn allows(&self, opcode: Opcode) -> bool {
         let connected = !self.qp_type.is_datagram();
         let reliable = self.qp_type == QpType::Rc;

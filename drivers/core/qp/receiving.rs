@@ -33,6 +33,18 @@ impl From<Fault> for Refusal {
     }
 }
 
+/// Copies `data` to `span`, the last word last. The kernel's copy may store in any order.
+fn write_end_last(span: Span<'_>, data: Span<'_>) -> Option<()> {
+    let body = data.len().checked_sub(FLAG_BYTES)?;
+    for (offset, length) in [(0, body), (body, FLAG_BYTES)] {
+        smp_mb(Write);
+        span.slice(offset, length)?
+            .write(data.slice(offset, length)?)
+            .ok()?;
+    }
+    Some(())
+}
+
 /// A QP's receive queue, locked for one run of its responder.
 pub struct Receiving<'a> {
     qp: &'a Qp,
@@ -104,7 +116,7 @@ impl<'a> Receiving<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place_span(&mut self, offset: u32, data: Span<'_>) -> Result<(), Refusal> {
         let buffers = self
             .receives
@@ -163,7 +175,7 @@ impl<'a> Receiving<'a> {
     }
 
     /// The memory that the peer names. An empty range needs no key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn span(
         &mut self,
         target: Remote,
@@ -181,7 +193,7 @@ impl<'a> Receiving<'a> {
             .ok_or(Refusal::Access)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write_span(
         &mut self,
         target: Remote,
@@ -190,22 +202,13 @@ impl<'a> Receiving<'a> {
     ) -> Result<(), Refusal> {
         let length = data.len();
         let span = self.span(target, length as u32, Access::REMOTE_WRITE)?;
-        let copy = |offset, length| {
-            let (to, from) = span.slice(offset, length).zip(data.slice(offset, length))?;
-            to.write(from).ok()
-        };
-        let body = if last {
-            length.saturating_sub(FLAG_BYTES)
-        } else {
-            length
-        };
-        copy(0, body).ok_or(Refusal::Access)?;
-        if last {
-            // The kernel's copy may store in any order.
-            smp_mb(Write);
-            copy(body, length - body).ok_or(Refusal::Access)?;
+        if last && length > FLAG_BYTES {
+            return write_end_last(span, data).ok_or(Refusal::Access);
         }
-        Ok(())
+        if last {
+            smp_mb(Write);
+        }
+        span.write(data).map_err(|_| Refusal::Access)
     }
 
     fn word(&mut self, target: Remote, access: Access) -> Result<&atomic::Atomic<u64>, Refusal> {

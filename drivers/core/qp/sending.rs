@@ -141,6 +141,14 @@ impl<'a> Sending<'a> {
         }
     }
 
+    /// Checks all the buffers that the oldest request, `request`, sends from.
+    pub(crate) fn check_source(&mut self, request: &Request) -> Result<(), Status> {
+        let all = (0, request.length as usize);
+        let result = self.walk(0, request.payload, Access::default(), all, |_, _| Ok(()));
+        self.memory.release();
+        result
+    }
+
     /// Ends the key of the buffer that the oldest request has read into.
     #[cold]
     fn invalidate_buffer(&mut self) -> Result<(), Status> {
@@ -196,7 +204,7 @@ impl Count for Sending<'_> {
 }
 
 impl SendQueue for Sending<'_> {
-    #[inline]
+    #[inline(always)]
     fn request(&mut self, position: u32) -> Option<Result<Request, Status>> {
         if self.failed || !self.sends.queue.has(position) {
             return None;
@@ -298,11 +306,8 @@ impl SendQueue for Sending<'_> {
             return Ok(());
         }
         // A bad buffer is an error even if nobody is there to receive it.
+        self.check_source(request)?;
         let all = (0, request.length as usize);
-        self.walk(0, request.payload, Access::default(), all, |_, _| {
-            Ok::<_, Status>(())
-        })?;
-        self.memory.release();
         let received = Received {
             path: to.path,
             source: self.qp.number,

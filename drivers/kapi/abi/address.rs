@@ -18,7 +18,7 @@ impl Gid {
     /// Whether it stands for an IPv4 address.
     #[inline]
     pub fn is_ipv4(self) -> bool {
-        self.ip().is_ipv4()
+        u128::from_be_bytes(self.0) >> 32 == 0xffff
     }
 
     /// Whether it names a multicast group.

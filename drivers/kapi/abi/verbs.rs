@@ -133,6 +133,8 @@ c_flags! {
 
 /// What the last packet of a message may carry beside its data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+// Word-sized tags keep these hot enums from being packed and unpacked byte by byte.
+#[repr(u32)]
 pub enum Trailer {
     /// Nothing.
     #[default]

@@ -81,14 +81,17 @@ impl Ring {
 
     #[inline]
     pub(super) fn slot_size(&self) -> usize {
-        1 << self.shift
+        1usize.wrapping_shl(self.shift)
     }
 
     /// The start of a slot, which is aligned to eight bytes if its size is.
     #[inline]
     pub(super) fn slot(&self, index: u32) -> *mut u8 {
-        let offset = ((index & self.mask) as usize) << self.shift;
-        self.memory.as_ptr().wrapping_add(SLOTS + offset)
+        let offset = ((index & self.mask) as usize).wrapping_shl(self.shift);
+        self.memory
+            .as_ptr()
+            .wrapping_add(SLOTS)
+            .wrapping_add(offset)
     }
 
     #[inline]

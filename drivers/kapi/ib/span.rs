@@ -25,6 +25,16 @@ pub(super) enum Pieces<'a> {
     Extents(&'a [Extent]),
 }
 
+/// The address of the byte at `offset`, and the number of bytes from there to its extent's end.
+#[inline(never)]
+fn find(extents: &[Extent], offset: usize) -> (usize, usize) {
+    let extent = extents[extents.partition_point(|extent| extent.end <= offset)];
+    (
+        extent.address.wrapping_add(offset - extent.start),
+        extent.end - offset,
+    )
+}
+
 /// A range of bytes, which need not be contiguous.
 ///
 /// No reference to the bytes is ever made, because a user or a device may change them at any time.
@@ -90,7 +100,7 @@ impl<'a> Span<'a> {
     }
 
     /// The `len` bytes from `offset` on, if it has them all.
-    #[inline]
+    #[inline(always)]
     pub fn slice(self, offset: usize, len: usize) -> Option<Self> {
         (len <= self.len.checked_sub(offset)?).then(|| Self {
             offset: self.offset.wrapping_add(offset),
@@ -111,13 +121,7 @@ impl<'a> Span<'a> {
                     PAGE_SIZE - inside,
                 )
             }
-            Pieces::Extents(extents) => {
-                let extent = extents[extents.partition_point(|extent| extent.end <= self.offset)];
-                (
-                    extent.address.wrapping_add(self.offset - extent.start),
-                    extent.end - self.offset,
-                )
-            }
+            Pieces::Extents(extents) => find(extents, self.offset),
         };
         (address as *mut u8, room.min(self.len))
     }
@@ -129,7 +133,7 @@ impl<'a> Span<'a> {
     }
 
     /// Fills `buffer`, which must be as long as the span.
-    #[inline]
+    #[inline(always)]
     pub fn read(mut self, buffer: &mut [u8]) -> Result {
         if buffer.len() != self.len {
             return Err(EINVAL);
@@ -147,9 +151,9 @@ impl<'a> Span<'a> {
     }
 
     /// Overwrites the span with `source`, which must be as long.
-    #[inline]
+    #[inline(always)]
     pub fn write(mut self, mut source: Span<'_>) -> Result {
-        if !self.writable || source.len != self.len {
+        if source.len != self.len || (!self.writable && !self.is_empty()) {
             return Err(EINVAL);
         }
         while !self.is_empty() {

@@ -216,9 +216,9 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// Reads an aligned field, or zeroes if the slot is too short to have it.
-    #[inline]
+    #[inline(always)]
     fn field<T: FromBytes>(&self, offset: usize) -> T {
-        if offset + size_of::<T>() > self.queue.layout.payload {
+        if offset.wrapping_add(size_of::<T>()) > self.queue.layout.payload {
             return T::new_zeroed();
         }
         // SAFETY: The field is inside the slot and aligned, and any bytes are a `T`.
@@ -232,7 +232,7 @@ impl<'a> Entry<'a> {
     }
 
     /// A copy of a send entry.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self) -> SendWqe {
         SendWqe {
             head: self.field(0),
@@ -261,12 +261,12 @@ impl<'a> Entry<'a> {
         let offset = self.queue.layout.payload;
         (
             self.slot.wrapping_add(offset),
-            self.queue.ring.slot_size() - offset,
+            self.queue.ring.slot_size().wrapping_sub(offset),
         )
     }
 
     /// Its first `count` SGEs, or as many as fit in its slot.
-    #[inline]
+    #[inline(always)]
     pub fn buffers(&self, count: u32) -> Buffers<'a> {
         let (first, room) = self.payload();
         let count = count.min((room / size_of::<Sge>()) as u32);

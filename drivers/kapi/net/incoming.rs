@@ -124,7 +124,7 @@ pub struct Segments<'a> {
     copied: bool,
 }
 
-impl Segments<'_> {
+impl<'a> Segments<'a> {
     /// Whether it has passed the last packet.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -139,17 +139,27 @@ impl Segments<'_> {
     }
 
     /// The current packet's payload. It is empty if it would not fit in the spare room.
-    #[inline]
+    #[inline(always)]
     pub fn current(&mut self) -> &[u8] {
-        let (offset, length) = (
-            self.offset,
-            self.size.min(self.end.saturating_sub(self.offset)),
-        );
-        while offset >= self.piece_offset + self.piece.len() && self.next_piece() {}
-        let inside = offset - self.piece_offset;
-        match self.piece.get(inside..inside + length) {
+        let length = self.size.min(self.end.saturating_sub(self.offset));
+        match self.in_piece(length) {
             Some(packet) => packet,
-            None => self.copy(offset, length),
+            None => self.seek(length),
+        }
+    }
+
+    #[inline(always)]
+    fn in_piece(&self, length: usize) -> Option<&'a [u8]> {
+        self.piece
+            .get(self.offset.wrapping_sub(self.piece_offset)..)?
+            .get(..length)
+    }
+
+    fn seek(&mut self, length: usize) -> &[u8] {
+        while self.offset >= self.piece_offset + self.piece.len() && self.next_piece() {}
+        match self.in_piece(length) {
+            Some(packet) => packet,
+            None => self.copy(self.offset, length),
         }
     }
 

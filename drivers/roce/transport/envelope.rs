@@ -18,6 +18,7 @@ const CONGESTION_EXPERIENCED: u8 = 3;
 
 /// An IPv4 header without options or an IPv6 header without extensions, and a UDP header.
 #[derive(Clone, Copy, Debug)]
+#[repr(C, align(8))]
 pub(crate) struct Envelope {
     bytes: [u8; IPV6_HEADER + UDP_HEADER],
     ipv4: bool,
@@ -147,9 +148,12 @@ impl Envelope {
     #[inline]
     pub(crate) fn answers(&self, path: &Path) -> bool {
         // An IPv6 packet can name IPv4-mapped addresses, and slip past an IPv4 firewall.
-        self.source() == path.destination
-            && self.destination() == path.source
-            && self.ipv4 == path.source.is_ipv4()
+        let (ours, theirs) = (&path.source.0, &path.destination.0);
+        match (self.ipv4, path.source.is_ipv4()) {
+            (true, true) => self.bytes[12..16] == theirs[12..] && self.bytes[16..20] == ours[12..],
+            (false, false) => self.bytes[8..24] == theirs[..] && self.bytes[24..40] == ours[..],
+            _ => false,
+        }
     }
 
     /// Whether a router has marked the packet.

@@ -108,7 +108,7 @@ impl Icrc {
     }
 
     /// The ICRC to put after `packet`, when it travels alone with the IPv4 ID `id`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(&self, packet: &[u8], id: u16) -> [u8; ICRC] {
         let congestion = packet.get(MASKED_BYTE).copied().unwrap_or_default();
         let mask = CONGESTION_BITS[usize::from(!congestion)];

@@ -25,7 +25,7 @@ pub(super) enum Inbound {
 
 impl Inbound {
     /// Takes the next packet. After a refusal the message stands where it stood.
-    #[inline]
+    #[inline(always)]
     pub(super) fn accept(
         &mut self,
         header: &Header,

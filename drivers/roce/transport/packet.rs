@@ -124,6 +124,7 @@ impl Syndrome {
 /// Only a first WRITE packet has a range, and only a last packet has a trailer. A response
 /// carries the number of messages that the responder has carried out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Body {
     Send(Position, Trailer),
     Write(Position, Range, Trailer),
@@ -143,18 +144,6 @@ pub(crate) enum Body {
 }
 
 impl Body {
-    /// Whether it is meant for the QP's requester.
-    #[inline]
-    pub(crate) fn is_response(&self) -> bool {
-        matches!(
-            self,
-            Self::ReadResponse(..)
-                | Self::Acknowledge(..)
-                | Self::AtomicAcknowledge(..)
-                | Self::Congestion
-        )
-    }
-
     #[inline(always)]
     fn opcode(&self) -> u8 {
         match *self {
@@ -319,6 +308,30 @@ impl Body {
             },
             opcode::CONGESTION => bytes.take::<16>().map(|_| Self::Congestion)?,
             _ => return None,
+        })
+    }
+}
+
+/// Who handles a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Handler {
+    Requester(Qpn),
+    Responder(Qpn),
+    Datagram,
+}
+
+impl Handler {
+    /// Reads no more of `packet` than it needs, and checks nothing.
+    #[inline]
+    pub(crate) fn of(packet: &[u8]) -> Option<Self> {
+        let [opcode, _, _, _, destination @ ..] = *packet.first_chunk::<8>()?;
+        let qpn = Qpn::new(u32::from_be_bytes(destination));
+        Some(match opcode {
+            opcode::RESPONSE_FIRST..=opcode::ATOMIC_ACKNOWLEDGE | opcode::CONGESTION => {
+                Self::Requester(qpn)
+            }
+            opcode::DATAGRAM | opcode::DATAGRAM_IMMEDIATE => Self::Datagram,
+            _ => Self::Responder(qpn),
         })
     }
 }

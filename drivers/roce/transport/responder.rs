@@ -122,7 +122,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     }
 
     /// Takes a packet from the peer's requester. [`Responder::poll`] must follow.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn handle(
         &mut self,
         header: &Header,
@@ -163,7 +163,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn execute(
         &mut self,
         header: &Header,

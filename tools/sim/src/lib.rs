@@ -32,6 +32,7 @@ pub mod fuzz;
     allow(dead_code, reason = "the fuzz targets use only a part")
 )]
 mod model;
+mod routing;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]
