@@ -13,6 +13,8 @@ const MAX_HELD: u32 = 62;
 /// How many trips' time the first of them may wait.
 const HOLD_TRIPS: u64 = 8;
 const MAX_HOLD: u64 = 500_000;
+/// The most times that vain holds double the streak that makes a burst.
+const MAX_DOUBT: u32 = 12;
 
 /// The recent doorbells of one send queue.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +22,9 @@ pub struct Burst {
     last_doorbell: u64,
     streak: u32,
     hold_until: Option<u64>,
+    /// Doorbells since the hold began.
+    gathered: u32,
+    doubt: u32,
 }
 
 impl Burst {
@@ -31,15 +36,20 @@ impl Burst {
         // The last doorbell may have made a trip itself.
         let quick = now.saturating_sub(self.last_doorbell) < trip.saturating_mul(2);
         self.last_doorbell = now;
+        self.gathered = self.gathered.saturating_add(1);
+        let needed = STREAK << self.doubt;
         self.streak = if quick {
-            (self.streak + 1).min(STREAK)
+            (self.streak + 1).min(needed)
         } else {
             0
         };
-        if !patient || self.streak < STREAK || unsent >= MAX_HELD {
+        if !patient || self.streak < needed || unsent >= MAX_HELD {
             return None;
         }
         let hold = trip.saturating_mul(HOLD_TRIPS).min(MAX_HOLD);
+        if self.hold_until.is_none() {
+            self.gathered = 0;
+        }
         let until = *self.hold_until.get_or_insert(now.saturating_add(hold));
         (now < until).then_some(until)
     }
@@ -47,6 +57,13 @@ impl Burst {
     /// Notes that the queue has run, so that nothing is held.
     #[inline]
     pub fn released(&mut self) {
-        self.hold_until = None;
+        if self.hold_until.take().is_some() {
+            // A program that posted nothing more was waiting for the request that we held.
+            self.doubt = if self.gathered == 0 {
+                (self.doubt + 2).min(MAX_DOUBT)
+            } else {
+                0
+            };
+        }
     }
 }

@@ -386,9 +386,11 @@ impl<'a> Buffer<'a> {
         let Sge {
             address, length, ..
         } = self.sge;
+        if !self.trusted {
+            return None;
+        }
         // SAFETY: With virtual DMA, a kernel consumer's DMA address is a pointer, and the consumer
         // lends the memory until the request completes or its epoch ends.
-        self.trusted
-            .then(|| unsafe { Span::flat(address as usize, length as usize, true) })
+        Some(unsafe { Span::flat(address as usize, length as usize, true) })
     }
 }

@@ -165,16 +165,11 @@ impl<'a> Segments<'a> {
 
     fn copy(&mut self, offset: usize, length: usize) -> &[u8] {
         let spare = self.spare.get_mut(..length).unwrap_or_default();
-        // SAFETY: The skb is live, the call checks the range, and `spare` has room for it.
-        self.copied = self.copied
-            || unsafe {
-                c::skb_copy_bits(
-                    self.skb,
-                    offset as c_int,
-                    spare.as_mut_ptr().cast(),
-                    spare.len() as c_int,
-                ) == 0
-            };
+        if !self.copied {
+            let (to, length) = (spare.as_mut_ptr().cast(), spare.len() as c_int);
+            // SAFETY: The skb is live, the call checks the range, and `spare` has room for it.
+            self.copied = unsafe { c::skb_copy_bits(self.skb, offset as c_int, to, length) } == 0;
+        }
         if self.copied {
             spare
         } else {

@@ -44,11 +44,10 @@ impl Route {
                     daddr: u32::from_ne_bytes(destination.octets()),
                     uli: ports,
                 };
-                // SAFETY: The namespace works, and the flow is valid. A route starts with its dst.
-                (
-                    from_err_ptr(unsafe { c::ip_route_output_key(net, &mut flow) })?.cast(),
-                    0,
-                )
+                // SAFETY: The namespace works, and the flow is valid.
+                let route = unsafe { c::ip_route_output_key(net, &mut flow) };
+                // A route starts with its dst.
+                (from_err_ptr(route)?.cast(), 0)
             }
             // SAFETY: The namespace works, all zeroes are a valid flow, and the dst is live.
             (IpAddr::V6(source), IpAddr::V6(destination)) => unsafe {

@@ -201,8 +201,8 @@ pub(super) unsafe extern "C" fn dereg_mr<D: Driver>(
         // SAFETY: The MR has its data.
         D::retire_region(&unsafe { Mr::<D>::get(mr.cast()) }.inner)?;
         // SAFETY: `new_mr` made this box, and this is the last callback on it.
-        let Region { inner, pages } =
-            KBox::into_inner(unsafe { KBox::from_raw(mr.cast::<Mr<D>>()) }).data;
+        let mr = unsafe { KBox::from_raw(mr.cast::<Mr<D>>()) };
+        let Region { inner, pages } = KBox::into_inner(mr).data;
         drop(inner);
         if let Some(pages) = pages {
             PageList::retire(pages);

@@ -109,6 +109,16 @@ fn a_burst_is_held_until_one_fixed_time() {
 }
 
 #[test]
+fn a_hold_that_gathers_nothing_is_not_repeated_at_once() {
+    let mut burst = burst();
+    assert!(burst.hold(START, TRIP, 1, true).is_some());
+    burst.released();
+    let held = |step| burst.hold(START + step, TRIP, 1, true).is_some();
+    // The streak of three that it has must grow to twelve.
+    assert_eq!((1..100).position(held), Some(8));
+}
+
+#[test]
 fn a_pause_a_waiter_or_a_full_train_ends_the_hold() {
     assert_eq!(burst().hold(START + 2 * TRIP, TRIP, 1, true), None);
     assert_eq!(burst().hold(START, TRIP, 1, false), None);
