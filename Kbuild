@@ -27,6 +27,9 @@ obj-m += drivers/linkgroup/ferrule_linkgroup.o
 $(eval $(call module,drivers/linkgroup/ferrule_linkgroup,drivers/linkgroup/linkgroup,drivers/kapi/kapi))
 
 ifdef FERRULE_TESTS
+obj-m += samples/provider/ferrule_sample_loop.o
+$(eval $(call module,samples/provider/ferrule_sample_loop,samples/provider/loop,drivers/kapi/kapi drivers/core/core))
+
 obj-m += samples/consumer/ferrule_sample_ping.o
 $(eval $(call module,samples/consumer/ferrule_sample_ping,samples/consumer/ping,drivers/kapi/kapi))
 endif

@@ -18,6 +18,7 @@ VERBS_OBJECTS := $(patsubst %.c,$(OUTPUT)/objects/%.o,$(wildcard verbs/*.c))
 install: $(COLLECTION)/verbs $(COLLECTION)/linkgroup_peer $(COLLECTION)/sample_echo
 	cp -ru $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(OUTPUT)/
 	cp -ru $(TESTS) settings lib linkgroup wire ../../../vm/kernel-reports $(COLLECTION)/
+	cp -u ../../../modprobe.d/ferrule-replaces-rxe.conf $(COLLECTION)/
 	printf 'ferrule:%s\n' $(TESTS) >$(OUTPUT)/kselftest-list.txt
 
 $(COLLECTION)/verbs: $(VERBS_OBJECTS)

@@ -1,0 +1,15 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The sample provider has no wire, and the core alone gives it the verbs.
+source lib/test.sh
+
+OUR_MODULES=(ferrule_sample_loop "${OUR_MODULES[@]}")
+SERVER=a
+
+require create_network ferrule_loop
+for group in transfers atomics retries remote_errors; do
+	check "$group" verbs "$group"
+done
+check "rping" rping_works 5 4096
+check "UD pingpong" run_pair ibv_ud_pingpong -c -n 20
+finish
