@@ -88,7 +88,9 @@ impl OnNetDevice for DeviceList {
 
 impl OnShutdown for DeviceList {
     fn shutdown(&self) {
-        for device in self.devices.lock().iter() {
+        // The list's lock nests inside RTNL, which a port may take, so no QP is stopped under it.
+        let listed = |index| self.devices.lock().get(index).cloned();
+        for device in (0usize..).map_while(listed) {
             device.reset_remaining_qps();
         }
     }
@@ -102,6 +104,14 @@ struct Factory {
 
 impl OnNewLink for Factory {
     fn new_link(self: Arc<Self>, name: &CStr, netdev: &NetDevice) -> Result {
+        // ib_core credits a VLAN's addresses to the netdev below, so this device would get no GID.
+        if netdev.vlan().is_some() {
+            pr_err!(
+                "{} is a VLAN: add the device on the netdev below it\n",
+                netdev.name()
+            );
+            return Err(EOPNOTSUPP);
+        }
         if netdev.roce_mtu().is_none() {
             pr_err!(
                 "the MTU of {}, {}, is too small for RDMA\n",

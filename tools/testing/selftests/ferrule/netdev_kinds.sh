@@ -50,13 +50,6 @@ crosses_vlan() {
 	(($(ip -n b -s link show vlan_b | awk '/RX:/ { getline; print $1 }') > 60000))
 }
 
-stands_on_vlan() {
-	rdma link del rdma_a
-	on a rdma link add rdma_a type ferrule netdev vlan_a
-	wait_until port_state_is a ACTIVE
-	crosses_vlan
-}
-
 stands_in_for_rxe() {
 	remove_network
 	modprobe -r rdma_rxe
@@ -79,6 +72,6 @@ check "too small an MTU is refused" refuses_small_mtu
 check "a device on a dummy netdev" works_on_dummy
 require add_vlans
 check "a VLAN above the device's netdev" crosses_vlan
-check "a device on a VLAN netdev" stands_on_vlan
+check "a VLAN netdev is refused" is_refused a vlan_a "not supported" "on the netdev below it"
 check "scripts for rxe work with the modprobe.d file" stands_in_for_rxe
 finish
