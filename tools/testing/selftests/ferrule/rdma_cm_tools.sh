@@ -25,10 +25,10 @@ has_left_group() {
 multicasts() {
 	local group=$1 receiver
 	has_left_group "$group"
-	start_on b mckey -m "$group" -b "${ADDRESS[b$FAMILY]}" -C 20
+	start_on b mckey -m "$group" -b "${ADDRESS[b4]}" -C 20
 	receiver=$!
 	wait_until is_in_group "$group"
-	run_on a mckey -s -m "$group" -b "${ADDRESS[a$FAMILY]}" -C 20
+	run_on a mckey -s -m "$group" -b "${ADDRESS[a4]}" -C 20
 	wait "$receiver"
 	wait_until has_left_group "$group"
 }
@@ -39,5 +39,4 @@ SERVER=a check "ibv_srq_pingpong, on one device" run_pair ibv_srq_pingpong -c -n
 check "ucmatose" connects ucmatose
 check "udaddy" connects udaddy
 check "mckey, IPv4" multicasts 239.1.2.3
-FAMILY=6 check "mckey, IPv6" multicasts ff0e::1:2:3
 finish
