@@ -166,6 +166,21 @@ impl World {
         engine.transmit(self.now);
     }
 
+    fn transfer(
+        &mut self,
+        (side, connection): (bool, u8),
+        len: u16,
+        times: u8,
+        act: fn(&Program, &mut Engine, usize, Millis),
+    ) {
+        let len = 1 + usize::from(len) % MAX_BODY;
+        for _ in 0..=times % 24 {
+            self.call(side, connection, |program, engine, now| {
+                act(program, engine, len, now)
+            });
+        }
+    }
+
     /// Mostly a recent link, since the old ones are dead.
     fn link_id(&self, link: u8) -> usize {
         self.links.len() - 1 - usize::from(link) % self.links.len().min(4)
@@ -209,7 +224,6 @@ impl World {
     }
 
     pub(crate) fn apply(&mut self, step: Step) {
-        let size = |len: u16| 1 + usize::from(len) % MAX_BODY;
         match step {
             Step::Offer { connection } => {
                 for side in [false, true] {
@@ -221,21 +235,13 @@ impl World {
                 connection,
                 len,
                 times,
-            } => (0..=times % 24).for_each(|_| {
-                self.call(side, connection, |program, engine, now| {
-                    program.write(engine, size(len), now)
-                });
-            }),
+            } => self.transfer((side, connection), len, times, Program::write),
             Step::Read {
                 side,
                 connection,
                 len,
                 times,
-            } => (0..=times % 24).for_each(|_| {
-                self.call(side, connection, |program, engine, now| {
-                    program.read(engine, size(len), now)
-                });
-            }),
+            } => self.transfer((side, connection), len, times, Program::read),
             Step::Busy {
                 side,
                 connection,

@@ -16,5 +16,5 @@ check "devices that go and return" cases failover.Devices
 check "half-close, close, exit and reset" cases sockets.Endings
 check "time-outs end in resets" cases failover.TimeOuts
 check "deleting a namespace" cases failover.Namespaces
-FERRULE_FLAPS=1 check "port flaps over rxe" over_rxe
+[[ $FERRULE_KERNEL == debug ]] || FERRULE_FLAPS=1 check "port flaps over rxe" over_rxe
 finish

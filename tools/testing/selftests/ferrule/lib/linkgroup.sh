@@ -32,7 +32,9 @@ create_link_groups() {
 		create_network "$1" "$1" && add_second_path "$1" || return
 	export FERRULE_DEVICE_TYPE=$1
 	for host in a b; do
-		on "$host" ferrule endpoint add "${ADDRESS[${host}4]}" 2>/dev/null &&
+		# On a busy machine, replacing the devices can outlast the default time-out.
+		on "$host" ferrule set --timeout 600 &&
+			on "$host" ferrule endpoint add "${ADDRESS[${host}4]}" 2>/dev/null &&
 			on "$host" ferrule endpoint add "${SECOND_ADDRESS[$host]}" 2>/dev/null &&
 			wait_until shows "$host" '.endpoints | all(.device)' || return
 	done

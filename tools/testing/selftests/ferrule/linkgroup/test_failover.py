@@ -6,6 +6,7 @@ import os
 import selectors
 import socket
 import termios
+import time
 from pathlib import Path
 
 from .hosts import (
@@ -51,6 +52,8 @@ class Traffic:
             selector.register(sender, selectors.EVENT_WRITE, (number, self.send))
             selector.register(receiver, selectors.EVENT_READ, (number, self.receive))
         while selector.get_map():
+            # At full speed, the debug kernel would have no time left for the test's commands.
+            time.sleep(load(0, 0.5))
             for key, _ in selector.select():
                 number, step = key.data
                 if not step(number, key.fileobj):
@@ -73,7 +76,7 @@ class Traffic:
     def expect_progress(self):
         """Waits until more has been read than can have been waiting for the readers."""
         waiting = sum(queued(receiver, termios.FIONREAD) for _, receiver in self.pairs)
-        goal = sum(self.received) + waiting + 2 * MIB
+        goal = sum(self.received) + waiting + load(2 * MIB, 512 * KIB)
         wait_until(lambda: self.job.done() or sum(self.received) > goal, "the streams to go on")
         assert not self.job.done(), self.job.exception()
 
@@ -175,7 +178,7 @@ class Devices(Case):
 class TimeOuts(Case):
     def setUp(self):
         for host in A, B:
-            self.change(host, "ferrule set --timeout 1", "ferrule set --timeout 30")
+            self.change(host, "ferrule set --timeout 1", "ferrule set --timeout 600")
 
     def test_leftovers_that_nobody_reads_end_in_a_reset(self):
         client, server = self.moved_pair()

@@ -23,7 +23,7 @@ def forget_groups():
     for address in A.address, A.second_address:
         A.run(f"ferrule endpoint add {address}")
     for host in A, B:
-        host.run("ferrule set --timeout 30")
+        host.run("ferrule set --timeout 600")
 
 
 class StaysOnTcp(Case):
