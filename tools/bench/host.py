@@ -14,6 +14,7 @@ from pathlib import Path
 from rows import MIB, MODES, ROWS, STACKS, Kind, Row
 
 BENCH = Path(__file__).resolve().parent
+LINK_GROUPS = "linkgroup"
 TITLES = {"count": "Instructions, both ends together", "wall": "Wall time, 2 CPUs"}
 
 # Each unit's name, and its value from the nanoseconds and the bytes of one message.
@@ -53,14 +54,25 @@ def summarize(mode: str, row: Row, nanoseconds: dict[str, list[float]], repeats:
     )
 
 
+def boot(mode: str, folder: str, job: list[str]) -> None:
+    options = ["--timeout", "0", "--results", folder, *(["--count"] if mode == "count" else [])]
+    if subprocess.run([BENCH.parent / "vm/run", *options, *job], check=False).returncode:
+        sys.exit(f"the {mode} benchmarks broke off")
+
+
 def run_guest(mode: str, rows: list[Row], repeats: int) -> list[Result]:
     with tempfile.TemporaryDirectory() as folder:
-        options = ["--timeout", "0", "--results", folder, *(["--count"] if mode == "count" else [])]
-        job = [str(BENCH / "guest.py"), mode, str(repeats), *(row.name for row in rows)]
-        if subprocess.run([BENCH.parent / "vm/run", *options, *job], check=False).returncode:
-            sys.exit(f"the {mode} benchmarks broke off")
+        boot(mode, folder, [str(BENCH / "guest.py"), mode, str(repeats), *(r.name for r in rows)])
         samples = json.loads(Path(folder, "samples.json").read_text())
     return [summarize(mode, row, samples[row.name], repeats) for row in rows]
+
+
+def run_link_groups(mode: str, repeats: int, output: Path) -> None:
+    """They have rows and rivals of their own, so their guest prints its own table."""
+    with tempfile.TemporaryDirectory() as folder:
+        boot(mode, folder, [str(BENCH / "linkgroup.py"), mode, str(repeats)])
+        output.write_text(Path(folder, "linkgroup.json").read_text() + "\n")
+    print(f"\nEvery sample of the link groups is in {output}")
 
 
 def figure(result: Result, stack: str) -> str:
@@ -80,7 +92,7 @@ def print_table(mode: str, results: list[Result]) -> None:
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [row.name for row in ROWS]
+    names = [*(row.name for row in ROWS), LINK_GROUPS]
     parser = argparse.ArgumentParser(prog="tools/bench/run", description=__doc__)
     parser.add_argument("rows", nargs="*", choices=names, metavar="ROW", help=", ".join(names))
     parser.add_argument("--mode", choices=MODES, help="count instructions, or time; default both")
@@ -94,6 +106,12 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
+    if LINK_GROUPS in (arguments.rows or [LINK_GROUPS]):
+        for mode in [arguments.mode] if arguments.mode else MODES:
+            output = arguments.json.with_stem(f"{arguments.json.stem}-{LINK_GROUPS}-{mode}")
+            run_link_groups(mode, arguments.repeats, output)
+        if arguments.rows == [LINK_GROUPS]:
+            return
     chosen = [row for row in ROWS if not arguments.rows or row.name in arguments.rows]
     tables = {}
     for mode in [arguments.mode] if arguments.mode else MODES:
