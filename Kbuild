@@ -32,4 +32,5 @@ $(eval $(call module,samples/provider/ferrule_sample_loop,samples/provider/loop,
 
 obj-m += samples/consumer/ferrule_sample_ping.o
 $(eval $(call module,samples/consumer/ferrule_sample_ping,samples/consumer/ping,drivers/kapi/kapi))
+obj-m += tools/testing/selftests/ferrule/modules/
 endif

@@ -19,6 +19,8 @@ test:
 
 soak:
 	@FERRULE_FLAPS=20 FERRULE_CHECKS=flaps tools/testing/selftests/ferrule/run linkgroup_failover
+	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run storm storage_removal network_teardown
+	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run --kernel debug storm
 
 bench:
 	@set -f; tools/bench/run $${MODE:+--mode "$$MODE"} $$ROWS

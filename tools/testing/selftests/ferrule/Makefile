@@ -9,13 +9,14 @@ KSELFTEST := $(KERNEL_SOURCE)/tools/testing/selftests
 COLLECTION := $(OUTPUT)/ferrule
 
 CFLAGS += -O2 -g -Wall -Werror -D_GNU_SOURCE -isystem $(KSELFTEST)
-LDLIBS += -libverbs -pthread
+LDLIBS += -libverbs -lrdmacm -pthread
 
 TESTS := $(sort $(wildcard *.sh))
 VERBS_OBJECTS := $(patsubst %.c,$(OUTPUT)/objects/%.o,$(wildcard verbs/*.c))
+PROGRAMS := $(patsubst programs/%.c,$(COLLECTION)/%,$(wildcard programs/*.c))
 
 .PHONY: install
-install: $(COLLECTION)/verbs $(COLLECTION)/linkgroup_peer $(COLLECTION)/sample_echo
+install: $(COLLECTION)/verbs $(COLLECTION)/linkgroup_peer $(COLLECTION)/sample_echo $(PROGRAMS)
 	cp -ru $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(OUTPUT)/
 	cp -ru $(TESTS) settings lib linkgroup wire ../../../vm/kernel-reports $(COLLECTION)/
 	cp -u ../../../modprobe.d/ferrule-replaces-rxe.conf $(COLLECTION)/
@@ -24,6 +25,10 @@ install: $(COLLECTION)/verbs $(COLLECTION)/linkgroup_peer $(COLLECTION)/sample_e
 $(COLLECTION)/verbs: $(VERBS_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(PROGRAMS): $(COLLECTION)/%: programs/%.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $< $(LDLIBS) -o $@
 
 $(OUTPUT)/objects/%.o: %.c $(wildcard verbs/*.h)
 	@mkdir -p $(@D)

@@ -11,6 +11,11 @@ load() {
 	if ((FERRULE_SLOWNESS == 1)); then echo "$1"; else echo "$2"; fi
 }
 
+# repeats BRIEF LONG: picks the second under `make soak`.
+repeats() {
+	if [[ ${FERRULE_SOAK-} ]]; then echo "$2"; else echo "$1"; fi
+}
+
 # start_on HOST COMMAND...: starts a program with a time limit, as the job $!.
 start_on() {
 	nsenter --net="/run/netns/$1" timeout -k 5 "$PROGRAM_SECONDS" "${@:2}" &
@@ -107,10 +112,10 @@ has_connected_qps() {
 	(($(rdma resource show qp link "rdma_$CLIENT/1" type RC state RTS | wc -l) >= $1))
 }
 
-# within SECONDS COMMAND...: the limit is for the stock kernel.
+# within SECONDS COMMAND...: the limit is for the stock kernel. Sets ELAPSED_MS.
 within() {
-	local started=${EPOCHREALTIME/./} limit=$(($1 * FERRULE_SLOWNESS)) milliseconds
+	local started=${EPOCHREALTIME/./} limit=$(($1 * FERRULE_SLOWNESS))
 	"${@:2}"
-	milliseconds=$(((${EPOCHREALTIME/./} - started) / 1000))
-	((milliseconds <= limit * 1000)) || fail "${*:2} took $milliseconds ms, over $limit s"
+	ELAPSED_MS=$(((${EPOCHREALTIME/./} - started) / 1000))
+	((ELAPSED_MS <= limit * 1000)) || fail "${*:2} took $ELAPSED_MS ms, over $limit s"
 }
