@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Devices go in every way, at random moments, under a program that churns its QPs and MRs.
+# Also runs on the debug kernel.
 source lib/test.sh
 
 SEED=${FERRULE_SEED:-1}
@@ -57,7 +58,7 @@ is_reading_its_input() {
 # Fails one of the first allocations of `rdma link add`, which are the driver's own.
 try_adding_without_memory() {
 	local commands adder
-	exec {commands}> >(exec nsenter --net="/run/netns/$1" rdma -batch - 2>/dev/null)
+	exec {commands}> >(exec nsenter --net="/run/netns/$1" rdma --batch - 2>/dev/null)
 	adder=$!
 	wait_until is_reading_its_input "$adder"
 	echo $((1 + RANDOM % 40)) >"/proc/$adder/fail-nth"
