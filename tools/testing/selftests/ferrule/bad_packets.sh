@@ -1,7 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # A hand-made peer sends what a real one would not.
-# Also runs on the debug kernel.
 source lib/test.sh
 
 require create_network "$OURS"

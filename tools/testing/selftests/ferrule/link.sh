@@ -1,7 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Adding and deleting a device, and what it reports.
-# Also runs on the debug kernel.
 source lib/test.sh
 
 autoloads() {

@@ -1,7 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Link groups: losing ports, links, devices and namespaces.
-# Also runs on the debug kernel.
 source lib/test.sh
 source lib/linkgroup.sh
 

@@ -1,7 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The port follows its netdev, while rxe's notifier is watching the same events.
-# Also runs on the debug kernel.
 source lib/test.sh
 
 active_mtu_is() {
