@@ -23,6 +23,7 @@ use run::Run;
 /// A port's way out.
 #[pin_data]
 pub(crate) struct Egress {
+    /// Only ever try their locks: a run takes regions and queues both before and after its spool.
     spools: Arc<PerCpu<SpinLockBh<Spool>>>,
     #[pin]
     namespace: Revocable<Namespace>,

@@ -22,13 +22,14 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    /// Whether packets from before the older mark are still queued. Hold no spool.
+    /// Whether packets from before the older mark are still queued. They count as
+    /// queued while their spool is in use.
     pub(super) fn must_wait(&mut self, egress: &Egress) -> bool {
         let queued = |(cpu, mark)| {
             egress
                 .spools
                 .get(cpu)
-                .is_some_and(|spool| spool.lock().is_queued(mark))
+                .is_some_and(|spool| spool.try_lock().is_none_or(|spool| spool.is_queued(mark)))
         };
         if self.marks[0].is_some_and(queued) {
             let now = now();

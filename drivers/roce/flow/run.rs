@@ -96,8 +96,8 @@ impl<'a> Run<'a> {
         {
             return Err(Wake::At(now() + PAUSE));
         }
+        self.spool = Some(self.egress.spools.local().try_lock().ok_or(Wake::Soon)?);
         self.flow.cpu = Some(here);
-        self.spool = Some(self.egress.spools.local().lock());
         Ok(())
     }
 
