@@ -17,9 +17,18 @@ delete_link() {
 	rdma link del "rdma_${hosts[RANDOM % 2]}"
 }
 
+# `rdma` looks a name up in a list that ib_core dumps by position, so it can miss one device
+# while another goes.
+delete_link_of() {
+	local error
+	error=$(rdma link del "rdma_$1" 2>&1) && return
+	[[ $error == "Wrong device name"* ]] || fail "$error"
+	rdma link del "rdma_$1"
+}
+
 delete_both_links() {
-	rdma link del rdma_a &
-	rdma link del rdma_b
+	delete_link_of a &
+	delete_link_of b
 	wait $!
 }
 
