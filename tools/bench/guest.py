@@ -2,62 +2,76 @@
 # SPDX-License-Identifier: GPL-2.0
 """Takes the samples, in a guest: guest.py MODE REPEATS ROW...
 
-A sample is the nanoseconds that one message takes. In the count mode, those are instructions.
+It prints each as a line of JSON. Times are in nanoseconds: in the count mode, instructions.
 """
 
 import contextlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rows import MIB, ROWS, STACKS, Kind, Row
+import links
+from links import Guest, Host
+from rows import MIB, ROWS, SMALL, STACKS, Link, Row, Tool, Trial
 
-ADDRESS = {"a": "192.0.2.1", "b": "192.0.2.2"}
-IPV4_GID_INDEX = 1
+BENCH = Path(__file__).parent
+IPV4_GID_INDEX, IPV6_GID_INDEX = 1, 2
 PORT = 18515
-SECONDS_PER_PROGRAM = 120
+LISTENING = f":{PORT:04X} 0+:0000 0A"
+SECONDS_PER_PROGRAM = 180
+LOAD_SECONDS = {"count": 0.03, "wall": 0.25}
+FIO_MILLISECONDS = {"count": 100, "wall": 1000}
+# With so many times rxe's messages, a wall-time sample of Ferrule lasts about as long.
+LONGER = 3
+
+type Figures = dict[str, float]
 
 
 class MeasurementError(Exception):
     pass
 
 
-def on(host: str, *command: str) -> list[str]:
-    return ["nsenter", f"--net=/run/netns/{host}", *command]
+def output_of(command: list[str]) -> str:
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=SECONDS_PER_PROGRAM, check=True
+        ).stdout
+    except subprocess.CalledProcessError as error:
+        raise MeasurementError(f"{error}\n{error.stdout}{error.stderr}") from error
+    except (OSError, subprocess.SubprocessError) as error:
+        raise MeasurementError(error) from error
 
 
 def is_listening(pid: int) -> bool:
     sockets = "".join(Path(f"/proc/{pid}/net/{name}").read_text() for name in ("tcp", "tcp6"))
-    return re.search(f":{PORT:04X} 0+:0000 0A", sockets) is not None
+    return re.search(LISTENING, sockets) is not None
 
 
-def run_pair(server_command: list[str], client_command: list[str]) -> str:
-    """Returns what the client prints."""
+@contextlib.contextmanager
+def serving(host: Host, *command: str) -> Iterator[None]:
+    if isinstance(host, Guest):
+        host.run(f"""{shlex.join(command)} >/dev/null 2>&1 &
+            echo $! >/run/server.pid
+            until grep -qE '{LISTENING}' /proc/net/tcp /proc/net/tcp6; do kill -0 $!; done""")
+        try:
+            yield
+        finally:
+            host.run("kill $(cat /run/server.pid) 2>&1 || true")
+        return
     discard = subprocess.DEVNULL
-    with subprocess.Popen(server_command, stdout=discard, stderr=discard) as server:
+    with subprocess.Popen(host.command(*command), stdout=discard, stderr=discard) as server:
         try:
             while server.poll() is None and not is_listening(server.pid):
                 time.sleep(0.02)
-            client = subprocess.run(
-                client_command,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                timeout=SECONDS_PER_PROGRAM,
-                check=True,
-            )
-        except subprocess.CalledProcessError as error:
-            raise MeasurementError(f"{error}\n{error.stdout}") from error
-        except (OSError, subprocess.SubprocessError) as error:
-            raise MeasurementError(error) from error
+            yield
         finally:
             server.kill()
-    return client.stdout
 
 
 def number_in(output: str, pattern: str) -> float:
@@ -67,94 +81,121 @@ def number_in(output: str, pattern: str) -> float:
     return float(found[1])
 
 
-def perftest(row: Row, stack: str, mode: str) -> float:
-    program, *options = row.command.split()
-    options += ["-F", f"-x{IPV4_GID_INDEX}", f"-s{row.size}", f"-n{row.iterations[mode]}"]
-    client = [program]
+def is_latency(trial: Trial) -> bool:
+    return trial.options.endswith("_lat")
+
+
+def perftest(trial: Trial, stack: str, mode: str, client: Host, server: Host) -> Figures:
+    program, *options = trial.options.split()
+    messages = trial.messages * (LONGER if (stack, mode) == ("ferrule", "wall") else 1)
+    options += ["-F", f"-x{IPV4_GID_INDEX}", f"-s{trial.size}", f"-n{messages}"]
+    launcher = []
     # On one CPU, a program that polled would be counted along with the work it waits for.
-    if mode == "count" and program == "ib_write_bw":
-        # It has no event mode, so it may poll only when nothing else can run.
-        client = ["chrt", "--idle", "0", program]
-    elif mode == "count":
-        options.append("-e")
-    if row.kind is not Kind.LATENCY:
+    # Two guests have no host CPU to spare for it either.
+    if mode == "count" or trial.link is Link.VIRTIO:
+        if program == "ib_write_bw":
+            # It has no event mode, so it may poll only when nothing else can run.
+            launcher = ["chrt", "--idle", "0"]
+        else:
+            options.append("-e")
+    if not is_latency(trial):
         options.append("--noPeak")
-    server = "a" if row.one_device else "b"
-    output = run_pair(
-        on(f"{stack}_{server}", program, f"-d{stack}_{server}", *options),
-        on(f"{stack}_a", *client, f"-d{stack}_a", *options, ADDRESS[server]),
-    )
-    if row.kind is Kind.LATENCY:
-        typical_microseconds = number_in(output, rf"^ *{row.size}(?: +\S+){{3}}\s+([\d.]+)")
-        return typical_microseconds * 1e3
-    if row.kind is Kind.MESSAGE_RATE:
-        millions_per_second = number_in(output, rf"^ *{row.size}(?: +\S+){{3}}\s+([\d.]+)")
-        return 1e3 / millions_per_second
-    mib_per_second = number_in(output, rf"^ *{row.size}(?: +\S+){{2}} +([\d.]+)")
-    return row.size / (mib_per_second * MIB) * 1e9
+    with serving(server, program, f"-d{server.name}", *options):
+        command = client.command(*launcher, program, f"-d{client.name}", *options, server.address)
+        output = output_of(command)
+
+    def column(number: int) -> float:
+        return number_in(output, rf"^ *{trial.size}(?:\s+\S+){{{number - 1}}}\s+([\d.]+)")
+
+    if is_latency(trial):
+        return {"time": column(4) * 1e3, "p99": column(7) * 1e3}
+    if trial.size == SMALL:
+        return {"time": 1e3 / column(4)}
+    return {"time": trial.size / (column(3) * MIB) * 1e9}
 
 
-def qperf(row: Row) -> float:
-    test = "tcp_lat" if row.kind is Kind.LATENCY else "tcp_bw"
+def qperf(trial: Trial, client: Host, server: Host) -> Figures:
+    test = "tcp_lat" if is_latency(trial) else "tcp_bw"
     common = ["qperf", "--listen_port", str(PORT)]
-    options = ["--msg_size", str(row.size), "--time", "1", "--unify_units", "--precision", "5"]
-    output = run_pair(on("tcp_b", *common), on("tcp_a", *common, ADDRESS["b"], *options, test))
-    if row.kind is Kind.LATENCY:
-        return number_in(output, r"latency += +([\d.]+) ns")
-    return row.size / number_in(output, r"bw += +([\d.]+) bytes/sec") * 1e9
+    options = ["--msg_size", str(trial.size), "--time", "1", "--unify_units", "--precision", "5"]
+    with serving(server, *common):
+        output = output_of(client.command(*common, server.address, *options, test))
+    if is_latency(trial):
+        return {"time": number_in(output, r"latency += +([\d.]+) ns")}
+    return {"time": trial.size / number_in(output, r"bw += +([\d.]+) bytes/sec") * 1e9}
 
 
-@contextlib.contextmanager
-def packet_loss(stack: str, percent: int) -> Iterator[None]:
-    """Drops single packets: netem would drop whole trains, which flatters their sender."""
-    hosts = [f"{stack}_a", f"{stack}_b"] if percent else []
-    rules = f"""table netdev loss {{
-        chain ingress {{
-            type filter hook ingress device wire priority 0
-            ether type ip numgen random mod 100 < {percent} drop
-        }}
-    }}"""
+def load(trial: Trial, mode: str, client: Host, server: Host) -> Figures:
+    options = [
+        *trial.options.split(),
+        f"--size={trial.size}",
+        f"--seconds={LOAD_SECONDS[mode] * trial.length}",
+        f"--gid-index={IPV6_GID_INDEX if trial.link is Link.IPV6 else IPV4_GID_INDEX}",
+    ]
+    output = output_of(
+        client.command(os.environ["FERRULE_LOAD"], *options, client.name, server.name)
+    )
+    figures = {name: float(value) for name, value in map(str.split, output.splitlines())}
+    if "few" in figures:
+        figures["growth"] = figures["time"] / figures["few"]
+    return figures
 
-    def set_offloads(host: str, state: str) -> None:
-        features = ("tx-udp-segmentation", state, "tx-gso-list", state, "tso", state)
-        ethtool = on(host, "ethtool", "-K", "wire", *features)
-        subprocess.run(ethtool, stdout=subprocess.DEVNULL, check=True)
 
-    for host in hosts:
-        set_offloads(host, "off")
-        subprocess.run(on(host, "nft", "-f", "-"), input=rules, text=True, check=True)
+def fio(trials: list[Trial], stack: str, mode: str) -> list[Figures]:
+    command = [str(BENCH / "nvme"), stack, f"--runtime={FIO_MILLISECONDS[mode]}ms"]
+    for trial in trials:
+        command += ["--name=job", f"--bs={trial.size}", *trial.options.split()]
+    jobs = json.loads(output_of(command))["jobs"]
+    return [{"time": 1e9 / (job["read"]["iops"] + job["write"]["iops"])} for job in jobs]
+
+
+def run(rows: list[Row], stack: str, mode: str) -> list[Figures]:
+    """The figures of each row of a batch."""
+    trial = rows[0].trial
+    if trial.tool is Tool.FIO:
+        return fio([row.trial for row in rows], stack, mode)
+    with links.prepared(trial.link, stack) as hosts:
+        if stack == "tcp":
+            return [qperf(trial, *hosts)] * len(rows)
+        if trial.tool is Tool.PERFTEST:
+            return [perftest(trial, stack, mode, *hosts)] * len(rows)
+        return [load(trial, mode, *hosts)] * len(rows)
+
+
+def batches(rows: list[Row]) -> list[list[Row]]:
+    """Rows that one run serves. All of fio's share a connection, which is slow to make."""
+    found: dict[Trial | Tool, list[Row]] = {}
+    for row in rows:
+        found.setdefault(Tool.FIO if row.trial.tool is Tool.FIO else row.trial, []).append(row)
+    return list(found.values())
+
+
+def sample(batch: list[Row], stack: str, mode: str) -> None:
+    if not (rows := [row for row in batch if stack in row.stacks(mode)]):
+        return
     try:
-        yield
-    finally:
-        for host in hosts:
-            subprocess.run(on(host, "nft", "flush", "ruleset"), check=True)
-            set_offloads(host, "on")
-
-
-def measure(row: Row, mode: str, repeats: int) -> dict[str, list[float]]:
-    """Takes turns among the stacks, so that a slow spell on the host touches them all."""
-    samples: dict[str, list[float]] = {s: [] for s in STACKS if s != "tcp" or row.beside_tcp}
-    for _ in range(repeats):
-        for stack, taken in samples.items():
-            try:
-                with packet_loss(stack, row.loss_percent):
-                    taken.append(qperf(row) if stack == "tcp" else perftest(row, stack, mode))
-            except MeasurementError as error:
-                print(f"{row.name} failed on {stack}: {error}", file=sys.stderr)
-    return samples
+        for row, figures in zip(rows, run(rows, stack, mode), strict=True):
+            print(json.dumps([row.name, stack, figures[row.figure]]), flush=True)
+    except MeasurementError as error:
+        print(f"{rows[0].name} failed on {stack}: {error}", flush=True)
 
 
 def main(mode: str, repeats: str, *names: str) -> None:
-    subprocess.run([Path(__file__).with_name("network"), *STACKS], check=True)
-    if mode == "count":
-        # An automatic group would give a program at idle priority half of the CPU.
-        Path("/proc/sys/kernel/sched_autogroup_enabled").write_text("0")
-    results = {}
-    for row in ROWS:
-        if row.name in names:
-            print(f"{mode}: {row.name}", flush=True)
-            results[row.name] = measure(row, mode, int(repeats))
-            Path(os.environ["FERRULE_RESULTS"], "samples.json").write_text(json.dumps(results))
+    rows = [ROWS[name] for name in names]
+    if rows[0].trial.link is Link.VIRTIO:
+        links.attach_cards()
+    else:
+        subprocess.run([BENCH / "network", *STACKS, "mixed"], check=True)
+    # An automatic group would give a program at idle priority half of the CPU.
+    Path("/proc/sys/kernel/sched_autogroup_enabled").write_text("0" if mode == "count" else "1")
+    for batch in batches(rows):
+        started = time.monotonic()
+        # The stacks take turns, so that a slow spell on the host touches them all.
+        for _ in range(int(repeats)):
+            for stack in STACKS:
+                sample(batch, stack, mode)
+        names_done = ", ".join(row.name for row in batch)
+        print(f"{mode}: {names_done} ({time.monotonic() - started:.1f} s)", flush=True)
 
 
 if __name__ == "__main__":
