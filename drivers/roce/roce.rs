@@ -12,6 +12,7 @@ mod endpoint;
 mod flow;
 mod port;
 mod receive;
+mod shelf;
 mod transport;
 
 module! {

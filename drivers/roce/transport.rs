@@ -5,12 +5,14 @@
 //! Nothing here calls the kernel, so host tests compile it too. An engine takes packets and the
 //! time, writes its own packets straight into a [`Wire`], and returns its one next deadline.
 
+mod early;
 pub(crate) mod envelope;
 mod flight;
 pub(crate) mod icrc;
 mod inbound;
 mod outbound;
 pub(crate) mod packet;
+mod pieces;
 mod psn;
 mod recovery;
 mod requester;

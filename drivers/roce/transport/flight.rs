@@ -50,8 +50,6 @@ pub(super) struct Entry {
     pub(super) end: u64,
     pub(super) length: u32,
     pub(super) kind: Kind,
-    /// A READ is asked for in pieces of this many packets, so that the window limits it too.
-    pub(super) piece: u8,
 }
 
 /// A queue of entries, oldest first. Its positions are those of the send queue.
@@ -67,7 +65,6 @@ impl Flight {
             end: 0,
             length: 0,
             kind: Kind::Local,
-            piece: 1,
         };
         Self {
             entries: [unused; CAPACITY],

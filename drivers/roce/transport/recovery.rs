@@ -10,6 +10,8 @@ use ferrule_kapi::abi::QpAttributes;
 
 /// Below this, a probe would mostly find a peer that is only waiting for its CPU.
 const MIN_PROBE: u64 = 1_000_000;
+/// The same for a peer that has just reported a loss, and so is running.
+const MIN_REPAIR_PROBE: u64 = 100_000;
 const MAX_PROBE: u64 = 1_000_000_000;
 /// A byte's time at 1 Gb/s. A round trip that was timed with a small message says nothing of how
 /// long a burst takes to cross, so a probe waits for that too.
@@ -21,9 +23,7 @@ const MAX_BURST: u64 = 128 * 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Expiry {
     /// Send the oldest packet again.
-    Probe,
-    /// The same, and a retry has been used.
-    Timeout,
+    Resend,
     /// The retries have run out.
     GiveUp,
 }
@@ -38,14 +38,22 @@ enum Phase {
     Paused { until: u64 },
 }
 
+/// The packet whose answer will give the next round trip.
+#[derive(Clone, Copy, Debug)]
+struct Timed {
+    sequence: u64,
+    sent: u64,
+    /// Whether the answer may be to an earlier copy.
+    doubtful: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Recovery {
     retries: Retries,
     phase: Phase,
     round_trip: u64,
     probe_after: u64,
-    /// A packet of which only one copy can be answered, and when that was sent.
-    timed: Option<(u64, u64)>,
+    timed: Option<Timed>,
 }
 
 impl Recovery {
@@ -68,14 +76,18 @@ impl Recovery {
         matches!(self.phase, Phase::Paused { .. })
     }
 
-    /// Notes a packet that the peer must answer. `fresh` is its sequence, unless it is a repeat.
+    /// Notes a packet that the peer must answer. `timed` is its sequence, if it can be timed.
     #[inline]
-    pub(super) fn sent(&mut self, now: u64, fresh: Option<u64>) {
+    pub(super) fn sent(&mut self, now: u64, timed: Option<u64>, repeat: bool) {
         if self.phase == Phase::Idle {
             self.restart(now);
         }
         if self.timed.is_none() {
-            self.timed = fresh.map(|sequence| (sequence, now));
+            self.timed = timed.map(|sequence| Timed {
+                sequence,
+                sent: now,
+                doubtful: repeat,
+            });
         }
     }
 
@@ -91,11 +103,15 @@ impl Recovery {
     #[inline]
     pub(super) fn progressed(&mut self, now: u64, unacknowledged: u64, in_flight: bool) {
         self.retries.progress();
-        if let Some((_, sent)) = self.timed.take_if(|timed| timed.0 < unacknowledged) {
-            let sample = now.saturating_sub(sent).min(MAX_PROBE);
-            // Rise at once and fall slowly, since an early probe wastes a window.
-            self.round_trip = sample.max((7 * self.round_trip + sample) / 8);
-            self.probe_after = (3 * self.round_trip).clamp(MIN_PROBE, MAX_PROBE);
+        if let Some(timed) = self.timed.take_if(|timed| timed.sequence < unacknowledged) {
+            let sample = now.saturating_sub(timed.sent).min(MAX_PROBE);
+            // An answer to an earlier copy would come too soon. Without the others, a QP with
+            // much to repeat would back off until it starved.
+            if !timed.doubtful || (1..=2 * sample).contains(&self.round_trip) {
+                // Rise at once and fall slowly, since an early probe wastes a window.
+                self.round_trip = sample.max((7 * self.round_trip + sample) / 8);
+                self.probe_after = (3 * self.round_trip).clamp(MIN_PROBE, MAX_PROBE);
+            }
         }
         if in_flight {
             self.restart(now);
@@ -119,8 +135,17 @@ impl Recovery {
 
     /// Times the repeat of a packet that is known to be lost. Under heavy loss no other packet
     /// gives a round trip, and without one the probes would back off as far as the time-out.
+    ///
+    /// The repeat travels alone, so only a probe can show that it is lost too.
     pub(super) fn repairing(&mut self, now: u64, sequence: u64) {
-        self.timed = Some((sequence, now));
+        self.timed = Some(Timed {
+            sequence,
+            sent: now,
+            doubtful: false,
+        });
+        if self.round_trip != 0 {
+            self.probe_after = (3 * self.round_trip).clamp(MIN_REPAIR_PROBE, MAX_PROBE);
+        }
     }
 
     /// Pauses for the RNR timer `code`. `false` if the RNR retries have run out.
@@ -143,11 +168,11 @@ impl Recovery {
         self.probe_after = (2 * self.probe_after).min(MAX_PROBE);
         if now < progress + self.retries.timeout()? {
             self.heard(now);
-            return Some(Expiry::Probe);
+            return Some(Expiry::Resend);
         }
         self.restart(now);
         Some(if self.retries.retry() {
-            Expiry::Timeout
+            Expiry::Resend
         } else {
             Expiry::GiveUp
         })

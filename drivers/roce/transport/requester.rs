@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The requester of an RC QP: go-back-N under a congestion window.
+//! The requester of an RC QP: it sends under a congestion window, and repeats what is lost.
+//!
+//! After a loss it sends the oldest packet alone, and goes on from wherever the answer shows the
+//! peer to be. A peer that keeps what arrives beyond a gap thus gets nothing else twice.
 
 use super::{
+    early::Early,
     flight::{Entry, Flight, Kind},
     outbound::{Mtu, Segment},
     packet::{Body, Header, Range, Syndrome},
+    pieces::Pieces,
     recovery::{Expiry, Recovery},
     trains::TrainPolicy,
     window::Window,
@@ -44,8 +49,10 @@ pub(crate) struct Requester {
     rewound: Option<(u64, u64)>,
     /// `sent_end` when we last went back.
     repeats_end: u64,
+    early: Early,
     stopped: bool,
     window: Window,
+    pieces: Pieces,
     recovery: Recovery,
     trains: TrainPolicy,
 }
@@ -69,8 +76,10 @@ impl Requester {
             cautious: false,
             rewound: None,
             repeats_end: first,
+            early: Early::new(),
             stopped: false,
             window: Window::new(),
+            pieces: Pieces::new(),
             recovery: Recovery::new(),
             trains: TrainPolicy::default(),
         };
@@ -104,12 +113,10 @@ impl Requester {
         match self.recovery.expire(now, self.bytes_in_flight()) {
             None => {}
             Some(Expiry::GiveUp) => self.stop(Status::RetriesExceeded, queue),
-            Some(expiry) => {
-                if expiry == Expiry::Timeout {
-                    self.congested();
-                }
+            Some(Expiry::Resend) => {
+                self.window
+                    .silence(self.next - self.unacknowledged, self.sent_end);
                 self.resend(queue);
-                self.cautious = true;
             }
         }
         while !self.stopped {
@@ -145,13 +152,32 @@ impl Requester {
     }
 
     /// The sequence after the piece of `entry` that holds `sequence`.
-    ///
-    /// Pieces never move, since a responder only answers a repeat that lies within one request.
     #[inline]
     fn piece_end(&self, entry: &Entry, sequence: u64) -> u64 {
-        let start = self.start_of(entry);
-        let end = start + (sequence + 1 - start).next_multiple_of(entry.piece.into());
-        end.min(entry.end)
+        self.pieces
+            .end(self.start_of(entry), sequence)
+            .min(entry.end)
+    }
+
+    /// The sequence after the responses to ask for next. `None` if that must wait.
+    #[inline]
+    fn asking_end(&mut self, entry: &Entry) -> Option<u64> {
+        let (oldest, window) = (self.unacknowledged, self.window.packets());
+        self.pieces.fit(window, oldest, self.sent_end);
+        let mut end = self.piece_end(entry, self.next);
+        if self.next == oldest {
+            self.reads = 0;
+        }
+        // Once a response has shown that the peer has a request, a part can be asked for again.
+        if !self.pieces.begins(self.start_of(entry), self.next) {
+            // One part at a time, since rxe forgets all that lies before the last.
+            if self.next != oldest {
+                return None;
+            }
+            end = end.min(oldest + u64::from(window));
+        }
+        let kept = self.early.first().filter(|&kept| kept > self.next);
+        (self.reads < self.max_reads).then_some(kept.map_or(end, |kept| end.min(kept)))
     }
 
     /// Adds the next request to the flight, if it may start.
@@ -181,7 +207,6 @@ impl Requester {
             end: self.assigned_end,
             length,
             kind,
-            piece: (self.window.packets() / 2).clamp(16, 128) as u8,
         };
         self.flight.push(entry);
         Some(entry)
@@ -250,7 +275,7 @@ impl Requester {
             let mut answered = true;
             let end = match Segment::of(&request, index, self.mtu, self.peer, self.next) {
                 Some(mut segment) => {
-                    // Twice in a window, so that one that has just halved still holds a request.
+                    // Twice in a window, so that one that has just shrunk still holds a request.
                     answered = segment.last || self.unasked + 1 >= window / 2;
                     segment.header.ack_request = answered;
                     let fill =
@@ -263,8 +288,9 @@ impl Requester {
             let Some(end) = end else {
                 return Ok(false);
             };
-            let fresh = answered && self.next >= self.sent_end;
-            self.recovery.sent(now, fresh.then_some(self.next));
+            let repeat = self.next < self.sent_end;
+            let timed = answered && !(repeat && self.cautious);
+            self.recovery.sent(now, timed.then_some(self.next), repeat);
             self.unasked = if answered { 0 } else { self.unasked + 1 };
             self.next = end;
             self.sent_end = self.sent_end.max(end);
@@ -282,10 +308,9 @@ impl Requester {
         queue: &mut impl SendQueue,
         wire: &mut impl Wire,
     ) -> Result<Option<u64>, Status> {
-        if self.reads >= self.max_reads {
+        let Some(end) = self.asking_end(entry) else {
             return Ok(None);
-        }
-        let end = self.piece_end(entry, self.next);
+        };
         let length = request.length;
         let (body, data_length) = match request.operation {
             Operation::Read(source) => {
@@ -345,10 +370,7 @@ impl Requester {
     /// Goes back to the oldest packet, which seems lost.
     fn resend(&mut self, queue: &impl SendQueue) {
         queue.count(Counter::Retransmissions);
-        // If it was lost the last time too, it may need the link to itself.
-        self.cautious = self
-            .rewound
-            .is_some_and(|(at, _)| at == self.unacknowledged);
+        self.cautious = true;
         self.rewound = Some((self.unacknowledged, 0));
         self.trains.lost(self.unacknowledged);
         self.rewind();
@@ -398,6 +420,40 @@ impl Requester {
         data: &[u8],
         queue: &mut impl SendQueue,
     ) {
+        let before = self.unacknowledged;
+        self.take_answer(now, header, data, queue);
+        if self.early.first().is_some() && self.unacknowledged > before {
+            self.catch_up(now, queue);
+        }
+    }
+
+    /// Takes the responses that have waited for a gap to be filled.
+    #[inline(never)]
+    fn catch_up(&mut self, now: u64, queue: &mut impl SendQueue) {
+        let before = self.unacknowledged;
+        while let Some((header, data)) = self.early.take(self.next_response()) {
+            self.take_answer(now, &header, &data, queue);
+        }
+        match self.early.first() {
+            // The rest of the gap has been asked for.
+            Some(_) if self.unacknowledged == before && self.next > before => self.cautious = true,
+            Some(kept) if !self.stopped => self.response_missing(now, kept, queue),
+            _ => {}
+        }
+    }
+
+    /// The oldest packet that needs a response of its own.
+    fn next_response(&self) -> u64 {
+        (0..)
+            .map_while(|position| self.flight.get(position))
+            .find(|entry| entry.kind.needs_response())
+            .map_or(self.sent_end, |entry| {
+                self.start_of(&entry).max(self.unacknowledged)
+            })
+    }
+
+    #[inline(always)]
+    fn take_answer(&mut self, now: u64, header: &Header, data: &[u8], queue: &mut impl SendQueue) {
         if header.body == Body::Congestion {
             queue.count(Counter::ReceivedCongestion);
             return self.congested();
@@ -421,6 +477,8 @@ impl Requester {
             if let Err(status) = self.take_response(&header.body, data, queue) {
                 self.stop(status, queue);
             }
+        } else if syndrome.is_none() {
+            self.early.keep(self.unacknowledged, *header, data);
         }
         if self.unacknowledged > before {
             let in_flight = self.unacknowledged < self.sent_end;

@@ -2,10 +2,11 @@
 
 //! The responder of an RC QP.
 //!
-//! It carries out each request when it arrives, so no packet is ever queued. Only responses wait,
-//! and the peer may have only so many of those outstanding.
+//! It carries out each request when it arrives, unless one before it is missing. Responses wait
+//! for the wire, and the peer may have only so many of those outstanding.
 
 use super::{
+    early::Early,
     inbound::Inbound,
     outbound::Mtu,
     packet::{Body, Header, Position, Range, Syndrome},
@@ -37,7 +38,9 @@ pub(crate) struct Resource {
     packets: u32,
     /// The response that `answer` starts at: later than the first, if the peer has asked again.
     from: u32,
-    /// The response to send next. `packets` when none is due.
+    /// The response after the last that the peer has asked for.
+    until: u32,
+    /// The response to send next. `until` when none is due.
     next: u32,
     /// Whether the last response has been sent at least once.
     answered: bool,
@@ -47,7 +50,7 @@ pub(crate) struct Resource {
 impl Resource {
     #[inline]
     fn is_due(&self) -> bool {
-        self.next < self.packets
+        self.next < self.until
     }
 }
 
@@ -73,6 +76,7 @@ pub(crate) struct Responder<R> {
     nak_due: Option<Syndrome>,
     /// The last packet beyond `expected`, while the peer has been told of the gap.
     beyond_gap: Option<u64>,
+    early: Early,
     /// The request that ends the connection, once all before it have been answered.
     refused: Option<(u64, Refusal)>,
     stopped: bool,
@@ -100,6 +104,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             early_ack_due: None,
             nak_due: None,
             beyond_gap: None,
+            early: Early::new(),
             refused: None,
             stopped: false,
             notice_due: false,
@@ -150,6 +155,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 self.nak_due.get_or_insert(Syndrome::SequenceError);
             }
             self.beyond_gap = Some(sequence);
+            self.early.keep(self.expected, *header, data);
         } else {
             match self.execute(header, data, queue, wire) {
                 Ok(()) => {}
@@ -160,6 +166,25 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 }
                 Err(refusal) => self.refused = Some((sequence, refusal)),
             }
+        }
+    }
+
+    /// Carries out the packets that have waited for a gap to be filled.
+    #[inline(never)]
+    fn catch_up(&mut self, queue: &mut impl ReceiveQueue, wire: &mut impl Wire) {
+        let before = self.expected;
+        while let Some((header, data)) = self.early.take(self.expected) {
+            self.handle(&header, &data, queue, wire);
+        }
+        if self.expected == before || self.nak_due.is_some() {
+            return;
+        }
+        // An ACK would bring all that follows again. A NAK brings only the next missing packet.
+        self.ack_due = self.early.first().is_none() && self.answered_end < self.expected;
+        if self.early.first().is_some() {
+            self.answered_end = self.expected;
+            self.nak_due = Some(Syndrome::SequenceError);
+            self.beyond_gap = self.early.first();
         }
     }
 
@@ -229,6 +254,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         self.resources[slot] = Resource {
             start: self.expected,
             packets,
+            until: packets,
             answer,
             ..Resource::default()
         };
@@ -261,10 +287,19 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         let Some((resource, index)) = found else {
             return;
         };
+        let mut packets = 1;
         match (*body, resource.answer) {
-            (Body::Read(range), Answer::Read(_))
-                if self.mtu.packets(range.length) == resource.packets - index =>
-            {
+            (Body::Read(range), Answer::Read(_)) => {
+                packets = self.mtu.packets(range.length);
+                let rest = resource.packets - index;
+                if packets > rest {
+                    return;
+                }
+                // A part must not take the place of responses that have yet to go.
+                if packets < rest && !resource.answered {
+                    resource.next = index.clamp(resource.from, resource.next);
+                    return;
+                }
                 resource.answer = Answer::Read(range);
             }
             (Body::Atomic(..), Answer::Original(_)) => {}
@@ -274,6 +309,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         self.trains.lost(sequence);
         self.due += usize::from(!resource.is_due());
         resource.from = index;
+        resource.until = index + packets;
         resource.next = index;
     }
 
@@ -309,7 +345,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         if resource.answered {
             // This may be a late repeat of a READ that the peer has finished, so it must not end
             // the connection. A peer that still waits for it runs out of retries.
-            resource.next = resource.packets;
+            resource.next = resource.until;
             self.due -= 1;
             return;
         }
@@ -337,7 +373,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             let index = resource.next - resource.from;
             let position = Position {
                 first: index == 0,
-                last: resource.next + 1 == resource.packets,
+                last: resource.next + 1 == resource.until,
             };
             let mut body = Body::ReadResponse(position, self.messages);
             let (mut source, mut length) = (Remote::default(), 0);
@@ -375,6 +411,9 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     /// Sends the answers that are due, until the wire is full.
     #[inline]
     pub(crate) fn poll(&mut self, queue: &mut impl ReceiveQueue, wire: &mut impl Wire) {
+        if self.early.first().is_some() {
+            self.catch_up(queue, wire);
+        }
         // An ACK that overtook a response would tell the peer that the response was lost.
         if self.stopped || (self.due > 0 && !self.send_responses(queue, wire)) {
             return;

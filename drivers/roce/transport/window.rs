@@ -1,19 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The congestion window. A loss wastes all that is in flight, so the window is its price.
+//! The congestion window.
 
-const SMALLEST: u32 = 8;
+use super::early;
+
+const SMALLEST: u32 = 2;
 const INITIAL: u32 = 128;
 /// A CPU's receive backlog holds 1,000 packets, and rxe queues all that it gets.
 const LARGEST: u32 = 256;
 
-/// How many packets may be in flight. It halves at a loss, and grows by one in each round trip.
+/// How many packets may be in flight.
+///
+/// It loses a quarter at a loss or a mark, and grows by one in each round trip.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Window {
     packets: u32,
+    /// Below this it doubles in each round trip.
+    threshold: u32,
     /// Packets acknowledged since the window last grew.
     credit: u32,
-    /// Losses before this sequence belong to a round that has been paid for. 0 before any.
+    /// Losses before this sequence belong to a round that has been paid for.
     recovery_end: u64,
 }
 
@@ -21,6 +27,7 @@ impl Window {
     pub(super) fn new() -> Self {
         Self {
             packets: INITIAL,
+            threshold: LARGEST,
             credit: 0,
             recovery_end: 0,
         }
@@ -37,10 +44,12 @@ impl Window {
             return;
         }
         let packets = packets.min(LARGEST.into()) as u32;
+        if self.packets < self.threshold {
+            self.packets = (self.packets + packets).min(self.threshold);
+            return;
+        }
         self.credit += packets;
-        if self.recovery_end == 0 {
-            self.packets = (self.packets + packets).min(LARGEST);
-        } else if self.credit >= self.packets {
+        if self.credit >= self.packets {
             self.credit = 0;
             self.packets += 1;
         }
@@ -49,9 +58,29 @@ impl Window {
     /// Notes a sign of congestion while the packets from `oldest` up to `end` are in flight.
     pub(super) fn congested(&mut self, oldest: u64, end: u64) {
         if oldest >= self.recovery_end {
-            self.packets = (self.packets / 2).max(SMALLEST);
-            self.credit = 0;
-            self.recovery_end = end;
+            // A loss wastes whatever the peer cannot keep, so a larger window halves.
+            let quarters = if self.packets as usize > early::CAPACITY {
+                2
+            } else {
+                3
+            };
+            self.shrink(self.packets * quarters / 4, end);
         }
+    }
+
+    /// Notes that a `burst` of packets before `end` has had no answer. A full queue drops the whole
+    /// end of one, and would do so again, so the window opens afresh.
+    pub(super) fn silence(&mut self, burst: u64, end: u64) {
+        if burst > SMALLEST.into() && self.packets > SMALLEST {
+            self.shrink(self.packets / 2, end);
+            self.packets = SMALLEST;
+        }
+    }
+
+    fn shrink(&mut self, packets: u32, end: u64) {
+        self.packets = packets.max(SMALLEST);
+        self.threshold = self.packets;
+        self.credit = 0;
+        self.recovery_end = end;
     }
 }

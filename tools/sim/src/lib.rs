@@ -33,6 +33,7 @@ pub mod fuzz;
 )]
 mod model;
 mod routing;
+mod shelf;
 #[cfg(test)]
 mod simulator;
 #[cfg(test)]

@@ -81,7 +81,45 @@ impl Scenario {
 
     /// Runs until nothing more can happen.
     pub(crate) fn run(&self) -> Outcome {
-        let mut random = fastrand::Rng::with_seed(self.seed);
+        self.run_together(1).remove(0)
+    }
+
+    /// Runs `count` pairs of hosts, whose packets all take turns on one link each way.
+    pub(crate) fn run_together(&self, count: u64) -> Vec<Outcome> {
+        let mut pairs: Vec<_> = (0..count)
+            .map(|index| self.start(self.seed.wrapping_add(index)))
+            .collect();
+        crate::shelf::REFUSAL_INTERVAL.set(self.pace.shortage);
+        let mut busy_until = [0; 2];
+        let mut now = 0;
+        for event in 0.. {
+            assert!(event < MAX_EVENTS, "the run does not end");
+            if self.teardown == Some(event) {
+                pairs[0].hosts[1].tear_down();
+            }
+            let events = pairs.iter().enumerate().flat_map(|(index, pair)| {
+                (0..2).flat_map(move |side| {
+                    let times = [
+                        pair.hosts[side].next_event(),
+                        pair.links[side].next_arrival(),
+                    ];
+                    let times = times.into_iter().flatten();
+                    times.map(move |time| (time, index, side))
+                })
+            });
+            let Some((time, index, side)) = events.min() else {
+                break;
+            };
+            now = time.max(now);
+            let Outcome { hosts, links, .. } = &mut pairs[index];
+            let train = hosts[side].run(now, &mut links[side]);
+            links[1 - side].carry(now, train, &mut busy_until[1 - side]);
+        }
+        pairs
+    }
+
+    fn start(&self, seed: u64) -> Outcome {
+        let mut random = fastrand::Rng::with_seed(seed);
         let initial = [0, 1].map(|side| {
             let local = self.steps[side].iter().map(Step::bytes).sum::<u32>();
             let shared = self.steps[1 - side]
@@ -97,7 +135,7 @@ impl Scenario {
         });
         let mut expected = initial.clone();
         let mut scripts = [0, 1].map(|side| Script::write(self, side, &mut expected));
-        let mut hosts = [0, 1].map(|side| {
+        let hosts = [0, 1].map(|side| {
             let qp = qp::Qp::new(initial[side].clone(), qp::limits(self.qp_type, self.kernel));
             let mut host = Host::new(
                 qpn(side),
@@ -111,24 +149,7 @@ impl Scenario {
             host
         });
         // Each host reads from the link with its own number.
-        let mut links = [0, 1].map(|_| Link::new(self.weather, random.fork()));
-        let mut now = 0;
-        for event in 0.. {
-            assert!(event < MAX_EVENTS, "the run does not end");
-            if self.teardown == Some(event) {
-                hosts[1].tear_down();
-            }
-            let times = (0..2).flat_map(|side| {
-                let times = [hosts[side].next_event(), links[side].next_arrival()];
-                times.into_iter().flatten().map(move |time| (time, side))
-            });
-            let Some((time, side)) = times.min() else {
-                break;
-            };
-            now = time.max(now);
-            let train = hosts[side].run(now, &mut links[side]);
-            links[1 - side].carry(now, train);
-        }
+        let links = [0, 1].map(|_| Link::new(self.weather, random.fork()));
         Outcome {
             hosts,
             links,

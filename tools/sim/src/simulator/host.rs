@@ -25,6 +25,8 @@ pub(crate) struct Pace {
     pub(crate) packets_in: Option<u32>,
     pub(crate) packets_out: Option<u32>,
     pub(crate) requests: Option<u32>,
+    /// One packet in so many finds no memory to wait in beyond a gap.
+    pub(crate) shortage: Option<u32>,
 }
 
 impl Pace {
@@ -32,6 +34,7 @@ impl Pace {
         packets_in: None,
         packets_out: None,
         requests: None,
+        shortage: None,
     };
 }
 

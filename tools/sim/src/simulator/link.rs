@@ -12,6 +12,8 @@ pub(crate) struct Weather {
     pub(crate) latency: u64,
     /// How long each packet occupies the link.
     pub(crate) packet_time: u64,
+    /// How many packets can wait for the link before it drops the next.
+    pub(crate) queue: Option<u64>,
     pub(crate) loss: u32,
     pub(crate) duplication: u32,
     /// The chance that a packet is held up for as long as `jitter`, so that others overtake it.
@@ -29,6 +31,7 @@ impl Weather {
     pub(crate) const CLEAN: Self = Self {
         latency: 10 * MICROSECOND,
         packet_time: 0,
+        queue: None,
         loss: 0,
         duplication: 0,
         reordering: 0,
@@ -51,7 +54,6 @@ pub(crate) struct Link {
     weather: Weather,
     random: fastrand::Rng,
     travelling: BinaryHeap<Reverse<Delivery>>,
-    busy_until: u64,
     pub(crate) sent: u64,
     pub(crate) sent_plainly: u64,
     pub(crate) dropped: u64,
@@ -63,7 +65,6 @@ impl Link {
             weather,
             random,
             travelling: BinaryHeap::new(),
-            busy_until: 0,
             sent: 0,
             sent_plainly: 0,
             dropped: 0,
@@ -75,25 +76,31 @@ impl Link {
         chance != 0 && !calm && self.random.u32(..1000) < chance
     }
 
-    pub(super) fn carry(&mut self, now: u64, train: Train) {
+    /// `busy_until` is when the link will have sent all that waits for it.
+    pub(super) fn carry(&mut self, now: u64, train: Train, busy_until: &mut u64) {
         let weather = self.weather;
         for packet in train.packets {
             self.sent += 1;
             self.sent_plainly += u64::from(train.plain);
-            self.busy_until = self.busy_until.max(now) + weather.packet_time;
+            let longest_wait = weather.queue.map(|queue| queue * weather.packet_time);
+            if longest_wait.is_some_and(|wait| *busy_until > now + wait) {
+                self.dropped += 1;
+                continue;
+            }
+            *busy_until = now.max(*busy_until) + weather.packet_time;
             if (weather.plain_only && !train.plain) || self.happens(now, weather.loss) {
                 self.dropped += 1;
                 continue;
             }
             if self.happens(now, weather.duplication) {
-                self.launch(now, packet.clone());
+                self.launch(now, *busy_until, packet.clone());
             }
-            self.launch(now, packet);
+            self.launch(now, *busy_until, packet);
         }
     }
 
-    fn launch(&mut self, now: u64, packet: Vec<u8>) {
-        let mut time = self.busy_until + self.weather.latency;
+    fn launch(&mut self, now: u64, sent: u64, packet: Vec<u8>) {
+        let mut time = sent + self.weather.latency;
         if self.happens(now, self.weather.reordering) {
             time += self.random.u64(..=self.weather.jitter);
         }

@@ -138,7 +138,7 @@ fn the_sequence_nak_that_rxe_adds_to_an_rnr_nak_is_no_loss() {
 fn an_ack_that_overtakes_a_response_brings_the_read_again() {
     let mut rig = Rig::new(&[(Opcode::Read, 1), (Opcode::Write, 1)]);
     rig.poll();
-    assert_eq!(rig.answer(1, Syndrome::Ack), [0, 1]);
+    assert_eq!(rig.answer(1, Syndrome::Ack), [0]);
     assert_eq!(rig.qp.completions, []);
 }
 
@@ -146,8 +146,8 @@ fn an_ack_that_overtakes_a_response_brings_the_read_again() {
 fn the_ack_for_a_repeat_is_no_sign_of_loss() {
     let mut rig = Rig::new(&[(Opcode::Read, 1), (Opcode::Write, 1)].repeat(2));
     rig.poll();
-    assert_eq!(rig.respond(2, MTU), [0, 1, 2, 3]);
-    rig.respond(0, MTU);
+    assert_eq!(rig.answer(3, Syndrome::Ack), [0]);
+    assert_eq!(rig.respond(0, MTU), [1, 2, 3]);
     assert_eq!(rig.answer(3, Syndrome::Ack), []);
     rig.respond(2, MTU);
     rig.answer(3, Syndrome::Ack);
@@ -161,9 +161,7 @@ fn a_read_resumes_at_its_gap_with_any_response_opcode() {
     rig.respond(0, MTU);
     assert_eq!(rig.respond(2, MTU), [1]);
     assert_eq!(rig.respond(3, MTU), []);
-    for psn in 1..4 {
-        rig.respond(psn, MTU);
-    }
+    assert_eq!(rig.respond(1, MTU), []);
     assert_eq!(rig.qp.completions, [Ok(4 * MTU)]);
 }
 
@@ -213,14 +211,24 @@ fn a_request_that_is_rewritten_in_flight_fails_when_it_is_read_again() {
 fn a_resend_waits_for_a_queue_that_is_out_of_budget() {
     let mut rig = Rig::new(&[(Opcode::Send, 1); 2]);
     rig.poll();
+    rig.qp.budget = 0;
+    assert_eq!(rig.answer(0, Syndrome::SequenceError), []);
     rig.qp.budget = 1;
-    assert_eq!(rig.answer(0, Syndrome::SequenceError), [0]);
-    rig.qp.budget = 1;
-    assert_eq!(rig.poll(), [1]);
+    assert_eq!(rig.poll(), [0]);
 }
 
 #[test]
-fn a_window_that_halves_still_holds_a_request_for_an_ack() {
+fn a_repair_goes_on_from_wherever_the_peer_is() {
+    for (acknowledged, rest) in [(1, vec![2, 3, 4]), (3, vec![4]), (4, vec![])] {
+        let mut rig = Rig::new(&[(Opcode::Write, 5)]);
+        rig.poll();
+        assert_eq!(rig.answer(1, Syndrome::SequenceError), [1]);
+        assert_eq!(rig.answer(acknowledged, Syndrome::Ack), rest);
+    }
+}
+
+#[test]
+fn a_window_that_shrinks_still_holds_a_request_for_an_ack() {
     for room in 0..=128 {
         let mut rig = Rig::new(&[(Opcode::Write, 400)]);
         let before = rig.poll_with_room(room);

@@ -117,6 +117,35 @@ fn a_gap_gets_one_nak_for_each_run_of_packets() {
 }
 
 #[test]
+fn packets_beyond_a_gap_wait_for_it_and_show_the_next_gap() {
+    let mut rig = Rig::new(1);
+    assert_eq!(rig.take(&[write(1), write(3), write(4)]), [(0, GAP)]);
+    assert_eq!(rig.qp.effects, []);
+    assert_eq!(rig.take(&[write(0)]), [(2, GAP)]);
+    assert_eq!(rig.take(&[write(2)]), [(4, ACK)]);
+    assert_eq!(rig.qp.effects.len(), 5);
+}
+
+#[test]
+fn only_so_many_packets_wait_beyond_a_gap() {
+    let mut rig = Rig::new(1);
+    rig.take(&(1..200).map(write).collect::<Vec<_>>());
+    assert_eq!(rig.take(&[write(0)]), [(64, ACK)]);
+}
+
+#[test]
+fn a_part_of_a_read_can_be_asked_for_again() {
+    let mut rig = Rig::new(1);
+    rig.room = 3;
+    rig.take(&[read(0, 4)]);
+    assert_eq!(
+        rig.take(&[read(1, 1)]),
+        [1, 2, 3].map(|psn| (psn, RESPONSE))
+    );
+    assert_eq!(rig.take(&[read(1, 1)]), [(1, RESPONSE)]);
+}
+
+#[test]
 fn the_ack_for_a_repeat_never_covers_a_response() {
     for request in [read(1, 1), atomic(1)] {
         let mut rig = Rig::new(1);
@@ -183,9 +212,9 @@ fn a_write_with_immediate_data_resumes_after_an_rnr_nak() {
     let answers = rig.take(&[first, last, write(2)]);
     assert_eq!(answers, [(0, ACK), (1, Some(Syndrome::NotReady(12)))]);
     rig.qp.receives.push_back(0);
-    assert_eq!(rig.take(&[last]), [(1, ACK)]);
+    assert_eq!(rig.take(&[last]), [(2, ACK)]);
     assert!(
-        matches!(rig.qp.effects[..], [_, Effect::Received(arrival, _)] if arrival.length == MTU + 8)
+        matches!(rig.qp.effects[..], [_, Effect::Received(arrival, _), _] if arrival.length == MTU + 8)
     );
 }
 

@@ -69,6 +69,40 @@ fn a_loss_costs_round_trips_and_no_retry() {
 }
 
 #[test]
+fn little_is_sent_again_beside_what_was_lost() {
+    for (verb, towards) in [(Verb::Write, 1), (Verb::Send, 1), (Verb::Read, 0)] {
+        let outcome = run(&bulk(verb, PACKETS), Weather { loss: 10, ..LINK });
+        let sent = outcome.links[towards].sent;
+        assert!(sent < PACKETS as u64 * 106 / 100, "{sent} for {verb:?}");
+    }
+}
+
+#[test]
+fn eight_qps_share_a_link_with_a_short_queue() {
+    let packets = PACKETS / 8;
+    for verb in [Verb::Write, Verb::Read] {
+        for (packet_time, queue) in [(330_000, 15), (88_000, 58), (9_000, 58)] {
+            let weather = Weather {
+                packet_time,
+                queue: Some(queue),
+                latency: 23 * MICROSECOND,
+                ..LINK
+            };
+            let outcomes = scenario(&bulk(verb, packets), weather).run_together(8);
+            outcomes.iter().for_each(Outcome::assert_exact);
+            assert!(outcomes.iter().all(|outcome| drops(outcome) > 0));
+            let times = outcomes.iter().map(Outcome::duration);
+            let (first, last) = (times.clone().min().unwrap(), times.max().unwrap());
+            assert!(last < 2 * first, "{verb:?}, {weather:?}");
+            assert!(
+                last * 85 < PACKETS as u64 * packet_time * 100,
+                "{verb:?}, {weather:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_lone_request_that_is_lost_does_not_wait_for_the_time_out() {
     let step = Step {
         pause: 20 * MILLISECOND,
@@ -85,7 +119,12 @@ fn a_lone_request_that_is_lost_does_not_wait_for_the_time_out() {
 fn probes_stay_quick_under_heavy_loss() {
     for steps in streams(PACKETS / 2) {
         let outcome = run(&steps, Weather { loss: 150, ..LINK });
-        assert!(outcome.duration() < drops(&outcome) * 350 * MICROSECOND);
+        let each = outcome.duration() / drops(&outcome);
+        assert!(
+            each < 350 * MICROSECOND,
+            "{each} ns for {:?}",
+            steps[0].verb
+        );
     }
 }
 

@@ -82,11 +82,14 @@ pub(super) fn bad_weather() -> impl Strategy<Value = Weather> {
 
 fn pace() -> impl Strategy<Value = Pace> {
     let limit = || option::weighted(0.4, 1..20_u32);
-    (limit(), limit(), limit()).prop_map(|(packets_in, packets_out, requests)| Pace {
-        packets_in,
-        packets_out,
-        requests,
-    })
+    (limit(), limit(), limit(), limit()).prop_map(
+        |(packets_in, packets_out, requests, shortage)| Pace {
+            packets_in,
+            packets_out,
+            requests,
+            shortage,
+        },
+    )
 }
 
 /// Good requests from both hosts, over a clean link.
