@@ -53,12 +53,12 @@ def counter(host, name):
 
 
 class Endpoint:
-    def __init__(self, host, family):
-        self.host, self.family = host, family
+    def __init__(self, host, family, size=BUFFER_SIZE):
+        self.host, self.family, self.size = host, family, size
         self.context = Context(name=f"rdma_{host}")
         self.pd = PD(self.context)
         self.cq = CQ(self.context, 16)
-        self.mr = MR(self.pd, BUFFER_SIZE, enums.IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
+        self.mr = MR(self.pd, size, enums.IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
         self.fill()
         capacity = QPCap(max_send_wr=4, max_recv_wr=4)
         self.qp = QP(self.pd, QPInitAttr(enums.IBV_QPT_RC, scq=self.cq, rcq=self.cq, cap=capacity))
@@ -66,7 +66,7 @@ class Endpoint:
     def close(self):
         self.context.close()
 
-    def connect(self, peer_host, peer_qpn):
+    def connect(self, peer_host, peer_qpn, timeout=20):
         own_gid = gid_of(self.host, self.family)
         index = next(i for i in range(10) if self.context.query_gid(1, i).gid == own_gid)
         route = GlobalRoute(
@@ -79,18 +79,18 @@ class Endpoint:
         attr.qp_access_flags = REMOTE_ACCESS
         attr.max_rd_atomic = attr.max_dest_rd_atomic = 4
         attr.min_rnr_timer = RNR_TIMER
-        attr.timeout = 20
+        attr.timeout = timeout
         attr.retry_cnt = attr.rnr_retry = 7
         self.qp.to_rts(attr)
 
     def fill(self):
-        self.mr.write(os.urandom(BUFFER_SIZE), BUFFER_SIZE)
+        self.mr.write(os.urandom(self.size), self.size)
 
     def memory(self):
-        return self.mr.read(BUFFER_SIZE, 0)
+        return self.mr.read(self.size, 0)
 
     def post_receive(self):
-        self.qp.post_recv(RecvWR(num_sge=1, sg=[SGE(self.mr.buf, BUFFER_SIZE, self.mr.lkey)]))
+        self.qp.post_recv(RecvWR(num_sge=1, sg=[SGE(self.mr.buf, self.size, self.mr.lkey)]))
 
     def post(self, opcode, length, peer):
         request = SendWR(opcode=opcode, num_sge=1, sg=[SGE(self.mr.buf, length, self.mr.lkey)])

@@ -8,6 +8,7 @@ import unittest
 
 from pyverbs import enums
 from scapy.contrib.roce import BTH
+from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6  # noqa: F401 (lets Ether decode IPv6)
 from scapy.layers.l2 import Ether
 
@@ -47,6 +48,7 @@ class IcrcTest(unittest.TestCase):
         self.assertGreaterEqual(len(packets), math.ceil(size / MTU) if source.host == "a" else 1)
         for frame, packet in packets:
             self.assertEqual(frame[-4:], packet[BTH].compute_icrc(None), packet.summary())
+            self.assertEqual(packet[UDP].chksum, 0)
             self.assertEqual(len(packet[BTH]) % 4, 0)
         if source.host == "a":
             self.assertEqual(packets[-1][1][BTH].padcount, -size % 4)

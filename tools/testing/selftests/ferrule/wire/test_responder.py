@@ -2,31 +2,14 @@
 """Plays host b by hand, against an RC QP on our device at host a."""
 
 import contextlib
-import socket
 import struct
-import unittest
 
 from pyverbs.mr import MR
 from scapy.contrib.roce import AETH, BTH
-from scapy.layers.inet import IP, UDP
-from scapy.layers.inet6 import IPv6
-from scapy.layers.l2 import Ether
 
-from .endpoint import (
-    ADDRESS,
-    BUFFER_SIZE,
-    FIRST_PSN,
-    MAC,
-    MTU,
-    PATIENCE_SECONDS,
-    RNR_TIMER,
-    ROCE_PORT,
-    Endpoint,
-    counter,
-    wait_for,
-)
+from .endpoint import BUFFER_SIZE, FIRST_PSN, MTU, RNR_TIMER, Endpoint, counter, wait_for
+from .peer import PEER_QPN, HandMadePeer
 
-PEER_QPN = 0x77
 STRANGER = {4: "192.0.2.3", 6: "2001:db8::3"}
 GOOD_DATA = b"good" * 4
 BAD_DATA = b"bad!" * 8
@@ -36,29 +19,13 @@ ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, FETCH_ADD = 0x11, 0x12, 0x14
 RNR_NAK, NAK_SEQUENCE, NAK_INVALID_REQUEST, NAK_ACCESS = 0x20, 0x60, 0x61, 0x62
 
 
-class ResponderOverIPv4(unittest.TestCase):
-    family = 4
-
+class ResponderOverIPv4(HandMadePeer):
     def setUp(self):
-        self.wire = self.enterContext(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
-        self.wire.bind(("veth_b", 0))
-        domain = socket.AF_INET if self.family == 4 else socket.AF_INET6
-        self.answers = self.enterContext(socket.socket(domain, socket.SOCK_DGRAM))
-        # RoCE leaves the UDP checksum zero, which IPv6 accepts only on request.
-        udp_no_check6_rx = 102
-        self.answers.setsockopt(socket.IPPROTO_UDP, udp_no_check6_rx, 1)
-        self.answers.bind((ADDRESS["b", self.family], ROCE_PORT))
-        self.answers.settimeout(PATIENCE_SECONDS)
+        super().setUp()
         self.target = self.enterContext(contextlib.closing(Endpoint("a", self.family)))
         self.target.connect("b", PEER_QPN)
         self.mr = self.target.mr
         self.before = self.target.memory()
-
-    def frame(self, payload, source=None):
-        addresses = {"src": source or ADDRESS["b", self.family], "dst": ADDRESS["a", self.family]}
-        network = IP(flags="DF", **addresses) if self.family == 4 else IPv6(**addresses)
-        udp = UDP(sport=0xC000, dport=ROCE_PORT, chksum=0)
-        return bytes(Ether(src=MAC["b"], dst=MAC["a"]) / network / udp / payload)
 
     def request(self, opcode, body, source=None, **fields):
         fields = {"dqpn": self.target.qp.qp_num, "psn": FIRST_PSN, "ackreq": 1} | fields
@@ -168,6 +135,11 @@ class ResponderOverIPv4(unittest.TestCase):
     def test_psn_from_the_future(self):
         self.assert_refused(self.write(BAD_DATA, psn=FIRST_PSN + 5), NAK_SEQUENCE)
         self.assert_good_write_works()
+
+    def test_packet_beyond_a_gap_waits_for_it_to_be_filled(self):
+        self.assert_refused(self.write(GOOD_DATA, psn=FIRST_PSN + 1), NAK_SEQUENCE)
+        self.assertEqual(self.answer_to(self.write(bytes(len(GOOD_DATA)))).psn, FIRST_PSN + 1)
+        self.assertEqual(self.target.memory()[: len(GOOD_DATA)], GOOD_DATA)
 
     def test_send_with_no_receive(self):
         self.assert_refused(self.request(SEND_ONLY, BAD_DATA), RNR_NAK | RNR_TIMER)
