@@ -52,22 +52,33 @@ pub(super) struct Entry {
     pub(super) kind: Kind,
 }
 
+/// An entry with only the low half of its end, which halves the allocation that holds a requester.
+#[derive(Clone, Copy)]
+struct Slot {
+    end: u32,
+    length: u32,
+    kind: Kind,
+}
+
 /// A queue of entries, oldest first. Its positions are those of the send queue.
 pub(super) struct Flight {
-    entries: [Entry; CAPACITY],
+    entries: [Slot; CAPACITY],
+    /// The end of the newest entry. Those of 128 messages lie within 2^30 of it.
+    end: u64,
     oldest: usize,
     len: u32,
 }
 
 impl Flight {
     pub(super) fn new() -> Self {
-        let unused = Entry {
+        let unused = Slot {
             end: 0,
             length: 0,
             kind: Kind::Local,
         };
         Self {
             entries: [unused; CAPACITY],
+            end: 0,
             oldest: 0,
             len: 0,
         }
@@ -90,13 +101,22 @@ impl Flight {
 
     #[inline]
     pub(super) fn get(&self, position: u32) -> Option<Entry> {
-        (position < self.len).then(|| self.entries[self.index(position)])
+        (position < self.len).then(|| {
+            let Slot { end, length, kind } = self.entries[self.index(position)];
+            let end = self.end - u64::from((self.end as u32).wrapping_sub(end));
+            Entry { end, length, kind }
+        })
     }
 
     /// Adds an entry to a flight that is not full.
     #[inline]
     pub(super) fn push(&mut self, entry: Entry) {
-        self.entries[self.index(self.len)] = entry;
+        self.end = entry.end;
+        self.entries[self.index(self.len)] = Slot {
+            end: entry.end as u32,
+            length: entry.length,
+            kind: entry.kind,
+        };
         self.len += 1;
     }
 

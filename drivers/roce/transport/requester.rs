@@ -57,6 +57,9 @@ pub(crate) struct Requester {
     trains: TrainPolicy,
 }
 
+// Every RC QP pays for the next power of two.
+const _: () = assert!(size_of::<Requester>() <= 2048);
+
 impl Requester {
     pub(crate) fn new(attributes: &QpAttributes) -> Self {
         let first = Psn::first_sequence(attributes.send_psn);
