@@ -4,6 +4,8 @@
 source lib/test.sh
 
 ECN_CAPABLE=2
+# `ip6 ecn set` has no effect: the kernel takes a write to those bits only with the version's.
+MARKING=([4]="ip ecn ect0 ip ecn set ce" [6]="@nh,0,16 0x6020 @nh,0,16 set 0x6030")
 MESSAGES=16 MESSAGE_BYTES=1048576
 
 # on_arrival HOST RULE
@@ -24,9 +26,8 @@ notices() {
 }
 
 marks_bring_notices() {
-	local ip=ip before sent handled
-	((FAMILY == 4)) || ip=ip6
-	on_arrival b "$ip ecn ect0 $ip ecn set ce"
+	local before sent handled
+	on_arrival b "${MARKING[FAMILY]}"
 	before=$(notices)
 	run_pair ib_write_bw -F -n 16
 	[[ $(notices) == "$before" ]] || fail "packets with no mark brought a CNP"

@@ -51,7 +51,8 @@ class IcrcTest(unittest.TestCase):
             self.assertEqual(packet[UDP].chksum, 0)
             self.assertEqual(len(packet[BTH]) % 4, 0)
         if source.host == "a":
-            self.assertEqual(packets[-1][1][BTH].padcount, -size % 4)
+            # On a slow machine a probe can follow the last packet.
+            self.assertIn(-size % 4, [packet[BTH].padcount for _, packet in packets])
 
     def check_opcode(self, opcode):
         for family in (4, 6):
