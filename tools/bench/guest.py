@@ -189,13 +189,10 @@ def main(mode: str, repeats: str, *names: str) -> None:
     # An automatic group would give a program at idle priority half of the CPU.
     Path("/proc/sys/kernel/sched_autogroup_enabled").write_text("0" if mode == "count" else "1")
     for batch in batches(rows):
-        started = time.monotonic()
         # The stacks take turns, so that a slow spell on the host touches them all.
         for _ in range(int(repeats)):
             for stack in STACKS:
                 sample(batch, stack, mode)
-        names_done = ", ".join(row.name for row in batch)
-        print(f"{mode}: {names_done} ({time.monotonic() - started:.1f} s)", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ REPEATS = {"count": 1, "wall": 3}
 def boot(launcher: str, mode: str, *job: str | Path) -> Iterator[str]:
     """Gives the lines that the guest prints."""
     options = ["--timeout", "0", *(["--count"] if mode == "count" else [])]
-    command = [BENCH.parent / "vm" / launcher, *options, *job]
+    command: list[str | Path] = [BENCH.parent / "vm" / launcher, *options, *job]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as guest:
         yield from guest.stdout or ()
     if guest.returncode:
@@ -40,7 +40,10 @@ def measure(mode: str, rows: list[Row], repeats: int) -> list[Result]:
         for line in boot(launcher, mode, BENCH / "guest.py", mode, str(repeats), *names):
             if line.startswith('["'):
                 name, stack, sample = json.loads(line)
-                results[name].raw[stack].append(sample)
+                result = results[name]
+                result.raw[stack].append(sample)
+                figure = f"{result.convert(sample):,.2f} {result.unit}"
+                print(f"{mode}: {name}, {stack}: {figure}", file=sys.stderr, flush=True)
             else:
                 print(line, end="", file=sys.stderr, flush=True)
     return list(results.values())

@@ -92,7 +92,9 @@ def render(headings: list[str], lines: list[list[str]]) -> str:
     columns = [column for column in zip(headings, *lines, strict=True) if any(column[1:])]
     kept_headings, *kept_lines = zip(*columns, strict=True)
     alignment = ["left", *["right"] * (len(columns) - 1)]
-    return tabulate(kept_lines, kept_headings, "rst", disable_numparse=True, colalign=alignment)
+    return str(
+        tabulate(kept_lines, kept_headings, "rst", disable_numparse=True, colalign=alignment)
+    )
 
 
 def table(results: list[Result]) -> str:
