@@ -111,6 +111,15 @@ impl Device {
         self.netdev.lock().as_deref() == Some(netdev)
     }
 
+    /// The device's netdev, if a device on `netdev` would have the same GIDs.
+    pub(crate) fn clash_with(&self, netdev: &NetDevice) -> Option<ARef<NetDevice>> {
+        let serves = |lower: &NetDevice, upper: &NetDevice| {
+            lower == upper || (upper.vlan().is_some() && lower.carries(upper))
+        };
+        let own = self.netdev.lock().clone();
+        own.filter(|own| serves(own, netdev) || serves(netdev, own))
+    }
+
     pub(crate) fn port(&self) -> Result<Arc<dyn Port>> {
         self.port.lock().clone().ok_or(ENODEV)
     }
@@ -123,10 +132,10 @@ impl Device {
     pub(crate) fn netdev_changed(&self, netdev: &NetDevice) {
         self.mtu.store(netdev.roce_mtu().unwrap_or(256), Relaxed);
         let active = netdev.is_active();
-        if self.active.xchg(active, Relaxed) && !active {
-            self.count(Counter::LinkDowned);
+        if self.active.xchg(active, Relaxed) != active {
+            self.add(Counter::LinkDowned, (!active).into());
+            self.ib.report_port_state(active);
         }
-        self.ib.report_port_state(netdev);
     }
 
     pub(crate) fn netdev_gone(&self) {

@@ -44,12 +44,9 @@ impl DeviceList {
             return Err(ENODEV);
         }
         let mut devices = self.devices.lock();
-        if let Some(other) = devices.iter().find(|other| other.is_on(netdev)) {
-            pr_err!(
-                "{} has the RDMA device {} already\n",
-                netdev.name(),
-                other.ib.name()
-            );
+        let clash = |other: &Arc<Device>| Some((other.clash_with(netdev)?, other.ib.name()));
+        if let Some((taken, other)) = devices.iter().find_map(clash) {
+            pr_err!("{} has the RDMA device {other} already\n", taken.name());
             return Err(EEXIST);
         }
         devices.push(device.clone(), GFP_KERNEL)?;
@@ -104,14 +101,6 @@ struct Factory {
 
 impl OnNewLink for Factory {
     fn new_link(self: Arc<Self>, name: &CStr, netdev: &NetDevice) -> Result {
-        // ib_core credits a VLAN's addresses to the netdev below, so this device would get no GID.
-        if netdev.vlan().is_some() {
-            pr_err!(
-                "{} is a VLAN: add the device on the netdev below it\n",
-                netdev.name()
-            );
-            return Err(EOPNOTSUPP);
-        }
         if netdev.roce_mtu().is_none() {
             pr_err!(
                 "the MTU of {}, {}, is too small for RDMA\n",

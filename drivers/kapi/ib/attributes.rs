@@ -2,7 +2,7 @@
 
 //! Converts address and QP attributes between their C and Rust forms.
 
-use super::PORT;
+use super::{ops::own_netdev, PORT};
 use crate::{
     abi::{Access, Gid, Path, QpAttributes, QpCapacity, QpState, QpType, Qpn},
     c,
@@ -14,7 +14,7 @@ use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
 ///
 /// # Safety
 ///
-/// `device` must be live, and `attr` must hold a reference to its source GID if it has a GRH.
+/// `device` must be a registered one of ours, and `attr` must hold its source GID if it has a GRH.
 pub(super) unsafe fn path_from(device: *mut c::ib_device, attr: &c::rdma_ah_attr) -> Result<Path> {
     let grh = &attr.grh;
     if u32::from(attr.ah_flags) & c::IB_AH_GRH == 0 || grh.sgid_attr.is_null() {
@@ -28,9 +28,8 @@ pub(super) unsafe fn path_from(device: *mut c::ib_device, attr: &c::rdma_ah_attr
         let destination = Gid(grh.dgid.raw);
         let netdev = from_err_ptr(c::rdma_read_gid_attr_ndev_rcu(grh.sgid_attr))?;
         // An ifindex only means something in the namespace of the device's own netdev.
-        let base = c::ib_device_get_netdev(device, PORT);
-        let foreign = !base.is_null() && c::dev_net(base) != c::dev_net(netdev);
-        c::dev_put(base);
+        let foreign =
+            own_netdev(device).is_some_and(|own| c::dev_net(own.as_ptr()) != c::dev_net(netdev));
         // A group of the other family can still have members on this device.
         if foreign || (source.is_ipv4() != destination.is_ipv4() && !destination.is_multicast()) {
             return Err(EINVAL);

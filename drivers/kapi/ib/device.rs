@@ -6,11 +6,7 @@ use super::{
     ops::{self, DeviceData, Wrapped},
     Driver,
 };
-use crate::{
-    c,
-    library::Name,
-    net::{Namespace, NetDevice},
-};
+use crate::{c, library::Name, net::Namespace};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
@@ -47,12 +43,21 @@ impl DeviceRef {
         Name(unsafe { (&raw const (*self.as_ptr()).name).read_volatile() })
     }
 
-    /// Tells consumers if the port has gone up or down. It may run under RTNL.
-    pub fn report_port_state(&self, netdev: &NetDevice) {
-        // SAFETY: Both are live, and the reference keeps the device registered for the call.
+    /// Tells consumers that the port has gone up or down. It may run under RTNL.
+    pub fn report_port_state(&self, active: bool) {
+        // SAFETY: All zeroes are a valid event.
+        let mut event: c::ib_event = unsafe { core::mem::zeroed() };
+        event.device = self.as_ptr();
+        event.element.port_num = PORT;
+        event.event = if active {
+            c::IB_EVENT_PORT_ACTIVE
+        } else {
+            c::IB_EVENT_PORT_ERR
+        };
+        // SAFETY: The device is live, and the reference keeps it registered for the call.
         unsafe {
             if c::ib_device_try_get(self.as_ptr()) {
-                c::ib_dispatch_port_state_event(self.as_ptr(), netdev.as_ptr());
+                c::ib_dispatch_event(&event);
                 c::ib_device_put(self.as_ptr());
             }
         }

@@ -9,12 +9,13 @@
 #![allow(clippy::missing_safety_doc)]
 
 mod device;
+mod mad;
 mod memory;
 mod qp;
 mod queues;
 mod sysfs;
 
-pub(super) use device::DeviceData;
+pub(super) use device::{own_netdev, DeviceData};
 
 use super::{creation::End, owner::Object, ring::UserContext, Creation, Driver, Owner};
 use crate::c;
@@ -214,15 +215,17 @@ pub(super) unsafe fn install<D: Driver>(device: *mut c::ib_device, module: &'sta
     }
     assign! {
         device: query_device query_port get_port_immutable get_netdev dealloc_driver;
-        device: alloc_hw_port_stats get_hw_stats;
+        device: add_gid alloc_hw_port_stats get_hw_stats;
         memory: alloc_pd dealloc_pd create_ah query_ah destroy_ah;
         memory: get_dma_mr reg_user_mr alloc_mr map_mr_sg dereg_mr alloc_mw dealloc_mw;
+        mad: process_mad;
         queues: create_cq resize_user_cq poll_cq req_notify_cq pre_destroy_cq destroy_cq;
         queues: create_srq modify_srq query_srq post_srq_recv destroy_srq;
         qp: create_qp modify_qp query_qp post_send post_recv attach_mcast detach_mcast destroy_qp;
     }
     ops.create_user_ah = ops.create_ah;
     ops.modify_device = Some(device::modify_device);
+    ops.del_gid = Some(device::del_gid);
     ops.query_pkey = Some(device::query_pkey);
     ops.get_link_layer = Some(device::get_link_layer);
     ops.alloc_ucontext = Some(device::alloc_ucontext);

@@ -97,6 +97,15 @@ impl NetDevice {
         unsafe { c::netdev_vlan_id(self.as_ptr()) }.try_into().ok()
     }
 
+    /// The netdev that carries its tagged frames if it is a VLAN, and otherwise itself.
+    pub fn untagged(&self) -> &Self {
+        // SAFETY: The netdev is live, and a VLAN holds the netdevs below it until it is freed.
+        unsafe {
+            let real = c::rdma_vlan_dev_real_dev(self.as_ptr());
+            NonNull::new(real).map_or(self, |real| Self::from_raw(real.as_ptr()))
+        }
+    }
+
     /// Whether it is up and has a carrier.
     pub fn is_active(&self) -> bool {
         // SAFETY: The netdev is live.
@@ -113,6 +122,11 @@ impl NetDevice {
     pub fn is_below(&self, upper: &Self, _rcu: &rcu::Guard) -> bool {
         // SAFETY: Both netdevs are live, and the RCU lock is held.
         unsafe { c::netdev_has_upper_dev_all_rcu(self.as_ptr(), upper.as_ptr()) }
+    }
+
+    /// Whether `other` is this netdev, or is stacked on it.
+    pub fn carries(&self, other: &Self) -> bool {
+        self == other || self.is_below(other, &rcu::read_lock())
     }
 
     /// The EUI-64 form of its hardware address, or zeroes if that is not six bytes long.

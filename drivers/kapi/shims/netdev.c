@@ -30,6 +30,11 @@ int ferrule_shim_netdev_vlan_id(const struct net_device *dev)
 	return is_vlan_dev(dev) ? vlan_dev_vlan_id(dev) : -1;
 }
 
+struct net_device *ferrule_shim_rdma_vlan_dev_real_dev(const struct net_device *dev)
+{
+	return rdma_vlan_dev_real_dev(dev);
+}
+
 struct rtable *ferrule_shim_ip_route_output_key(struct net *net, struct flowi4 *flow)
 {
 	return ip_route_output_key(net, flow);

@@ -6,6 +6,7 @@ use super::{driver, status, Context, Wrapped};
 use crate::{
     c,
     ib::{ring::UserContext, Driver, PORT},
+    net::NetDevice,
 };
 use core::{marker::PhantomData, ptr::null_mut};
 use kernel::{
@@ -15,7 +16,12 @@ use kernel::{
     sync::{aref::ARef, atomic::Relaxed, Arc},
 };
 
+type FindNetdev = unsafe fn(*mut c::ib_device) -> Option<ARef<NetDevice>>;
+
+/// `netdev` stands first, so that [`own_netdev`] finds it without knowing the driver.
+#[repr(C)]
 pub(in crate::ib) struct DeviceData<D> {
+    netdev: FindNetdev,
     pub(super) driver: Arc<D>,
     counters: KVec<c::rdma_stat_desc>,
 }
@@ -30,8 +36,27 @@ impl<D: Driver> DeviceData<D> {
                 priv_: core::ptr::null(),
             })?;
         }
-        Ok(Self { driver, counters })
+        Ok(Self {
+            netdev: Self::netdev,
+            driver,
+            counters,
+        })
     }
+
+    unsafe fn netdev(device: *mut c::ib_device) -> Option<ARef<NetDevice>> {
+        // SAFETY: The caller took this function from the device's data.
+        unsafe { driver::<D>(device) }.netdev()
+    }
+}
+
+/// The netdev that the device was added on, which for a VLAN is not the one that ib_core knows.
+///
+/// # Safety
+///
+/// `device` must have a [`Driver`], and must not have been released.
+pub(in crate::ib) unsafe fn own_netdev(device: *mut c::ib_device) -> Option<ARef<NetDevice>> {
+    // SAFETY: Every field of the data has the alignment of a pointer, so this one is in one place.
+    unsafe { Wrapped::<_, FindNetdev>::get(device)(device) }
 }
 
 pub(super) struct Link<D>(PhantomData<D>);
@@ -165,13 +190,35 @@ pub(super) extern "C" fn get_link_layer(
 
 /// Stands in for `ib_device_set_netdev`. That would let rxe find the device by our shared driver
 /// ID, take it for one of its own and write into it.
+///
+/// ib_core credits a VLAN's addresses only to the netdev below, so it is told of that one.
 pub(super) unsafe extern "C" fn get_netdev<D: Driver>(
     device: *mut c::ib_device,
     _port: u32,
 ) -> *mut c::net_device {
     // SAFETY: The device has its data.
     let netdev = unsafe { driver::<D>(device) }.netdev();
+    let netdev = netdev.map(|netdev| ARef::<NetDevice>::from(netdev.untagged()));
     netdev.map_or(null_mut(), |netdev| ARef::into_raw(netdev).as_ptr().cast())
+}
+
+/// Keeps out of a VLAN's device the addresses of the netdev below, and of its other VLANs.
+pub(super) unsafe extern "C" fn add_gid<D: Driver>(
+    gid: *const c::ib_gid_attr,
+    _context: *mut *mut c_void,
+) -> c_int {
+    // SAFETY: The device has its data, and a new RoCE entry holds a netdev.
+    let (driver, holder) =
+        unsafe { (driver::<D>((*gid).device), NetDevice::from_raw((*gid).ndev)) };
+    match driver.netdev() {
+        Some(own) if own.vlan().is_some() && !own.carries(holder) => EADDRNOTAVAIL.to_errno(),
+        _ => 0,
+    }
+}
+
+/// ib_core calls `add_gid` only if this is there too.
+pub(super) extern "C" fn del_gid(_gid: *const c::ib_gid_attr, _context: *mut *mut c_void) -> c_int {
+    0
 }
 
 pub(super) unsafe extern "C" fn alloc_hw_port_stats<D: Driver>(

@@ -2,7 +2,8 @@
 
 //! The `parent` attribute, by which scripts and udev rules find a soft device's netdev.
 
-use crate::{c, ib::PORT};
+use super::own_netdev;
+use crate::c;
 use core::ptr::null_mut;
 use kernel::{prelude::*, str::as_char_ptr_in_const_context, types::Opaque};
 
@@ -41,14 +42,12 @@ unsafe extern "C" fn show_parent(
     _attribute: *mut c::device_attribute,
     page: *mut c_char,
 ) -> isize {
-    // SAFETY: The group is only on RDMA devices, sysfs passes a page, and the netdev is held.
+    // SAFETY: The group is only on our registered devices, and sysfs passes a page.
     unsafe {
-        let netdev = c::ib_device_get_netdev(c::rdma_device_to_ibdev(device), PORT);
-        if netdev.is_null() {
+        let Some(netdev) = own_netdev(c::rdma_device_to_ibdev(device)) else {
             return ENODEV.to_errno() as isize;
-        }
-        let written = c::sysfs_emit(page, c"%s\n".as_char_ptr(), &raw const (*netdev).name);
-        c::dev_put(netdev);
-        written as isize
+        };
+        let name = &raw const (*netdev.as_ptr()).name;
+        c::sysfs_emit(page, c"%s\n".as_char_ptr(), name) as isize
     }
 }

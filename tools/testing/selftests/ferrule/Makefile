@@ -17,8 +17,8 @@ PROGRAMS := $(patsubst programs/%.c,$(COLLECTION)/%,$(wildcard programs/*.c))
 
 .PHONY: install
 install: $(COLLECTION)/verbs $(COLLECTION)/linkgroup_peer $(COLLECTION)/sample_echo $(PROGRAMS)
-	cp -ru $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(OUTPUT)/
-	cp -ru $(TESTS) settings lib linkgroup wire ../../../vm/kernel-reports $(COLLECTION)/
+	cp -ru $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(KSELFTEST)/rdma $(OUTPUT)/
+	cp -ru $(TESTS) settings lib linkgroup scripts wire ../../../vm/kernel-reports $(COLLECTION)/
 	cp -u ../../../modprobe.d/ferrule-replaces-rxe.conf $(COLLECTION)/
 	printf 'ferrule:%s\n' $(TESTS) >$(OUTPUT)/kselftest-list.txt
 

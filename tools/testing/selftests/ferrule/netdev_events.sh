@@ -46,19 +46,43 @@ has_no_gid() {
 	! gid_index a
 }
 
-follows_addresses() {
-	ip -n a address del "${ADDRESS[a4]}/24" dev veth_a
-	wait_until has_no_gid
-	ip -n a address add "${ADDRESS[a4]}/24" dev veth_a
-	await_port a
+# add_address HOST PREFIX_LENGTH
+add_address() {
+	local options=()
+	((FAMILY == 4)) || options=(nodad)
+	ip -n "$1" address replace "${ADDRESS[$1$FAMILY]}/$2" dev "veth_$1" "${options[@]}"
+	wait_until gid_index "$1"
+}
+
+# follows_address PREFIX_LENGTH
+follows_address() {
 	rping_works 3 100
+	ip -n a address del "${ADDRESS[a$FAMILY]}/$1" dev veth_a
+	wait_until has_no_gid
+	add_address a "$1"
+	rping_works 3 100
+	run_pair ibv_rc_pingpong -c -n 5
+}
+
+# follows_ipv6_address FIRST_GROUP
+follows_ipv6_address() {
+	local host
+	FAMILY=6
+	for host in a b; do
+		ADDRESS[${host}6]=$1::$host
+		GID[${host}6]=$1:0000:0000:0000:0000:0000:0000:000$host
+		add_address "$host" 64
+	done
+	follows_address 64
 }
 
 require create_network "$OURS" rxe
 check "MTU 1500 gives 1024" follows_mtu 1500 1024
 check "MTU 2200 gives 2048" follows_mtu 2200 2048
 check "MTU 9000 gives 4096" follows_mtu 9000 4096
-check "an address is removed and added again" follows_addresses
+check "an IPv4 address is removed and added again" leaves_nothing follows_address 24
+check "a unique local address is removed and added again" leaves_nothing follows_ipv6_address fd00
+check "a link-local address is removed and added again" leaves_nothing follows_ipv6_address fe80
 check "the link goes down in mid-traffic, and comes back" goes_down_and_up
 check "the port follows the carrier" follows_carrier
 finish

@@ -3,8 +3,8 @@
 # Running the stock RDMA programs, and our verbs cases, from $CLIENT to $SERVER.
 
 PROGRAM_SECONDS=$((40 * FERRULE_SLOWNESS))
-# Where pingpong and perftest exchange their addresses: 18515, as /proc/net/tcp spells it.
-TCP_PORT_IN_HEX=4853
+# Where pingpong and perftest exchange their addresses.
+TCP_PORT=18515
 
 # load FULL LIGHT: picks an amount of work that suits the kernel.
 load() {
@@ -35,7 +35,7 @@ stop_background_jobs() {
 }
 
 listens_on_tcp() {
-	grep -qs ":$TCP_PORT_IN_HEX 0*:0000 0A" "/proc/$1/net/"tcp{,6}
+	grep -qs ":$(printf %04X "$TCP_PORT") 0*:0000 0A" "/proc/$1/net/"tcp{,6}
 }
 
 listens_on_rdma_cm() {
@@ -49,7 +49,11 @@ start_pair() {
 	[[ $program != ibv_* ]] || gid_option=-g
 	start_on "$SERVER" "$program" -d "rdma_$SERVER" "$gid_option" "$(gid_index "$SERVER")" "$@"
 	server_job=$!
-	wait_until listens_on_tcp "$server_job" || return
+	if [[ " $* " == *" -R "* ]]; then
+		wait_until listens_on_rdma_cm || return
+	else
+		wait_until listens_on_tcp "$server_job" || return
+	fi
 	start_on "$CLIENT" "$program" -d "rdma_$CLIENT" "$gid_option" "$(gid_index "$CLIENT")" "$@" \
 		"${ADDRESS[${SERVER}4]}"
 	client_job=$!
@@ -60,11 +64,12 @@ run_pair() {
 }
 
 start_rping() {
-	local listener=${ADDRESS[$SERVER$FAMILY]}
-	start_on "$SERVER" rping -s -a "$listener" -V "$@" >/dev/null
+	local listener=${ADDRESS[$SERVER$FAMILY]} server_zone='' client_zone=''
+	[[ $listener != fe80:* ]] || server_zone=%veth_$SERVER client_zone=%veth_$CLIENT
+	start_on "$SERVER" rping -s -a "$listener$server_zone" -V "$@" >/dev/null
 	server_job=$!
 	wait_until listens_on_rdma_cm || return
-	start_on "$CLIENT" rping -c -a "$listener" -V "$@"
+	start_on "$CLIENT" rping -c -a "$listener$client_zone" -V "$@"
 	client_job=$!
 }
 
@@ -76,6 +81,33 @@ rping_works() {
 	wait "$client_job"
 	wait "$server_job"
 	(($(grep -c '^ping data: rdma-ping-' "$output") == $1)) || fail "rping did not finish $1 pings"
+}
+
+# verified_io FILE SIZE DEPTH [FIO_OPTION]...: random writes of mixed sizes, read back and checked.
+verified_io() {
+	fio --name verify --filename "$1" --size "$2" --iodepth "$3" --direct 1 --ioengine libaio \
+		--rw randwrite --bssplit 512/10:4k/40:36k/30:256k/20 --iomem_align 512 \
+		--randseed "$RANDOM" --verify crc32c --verify_fatal 1 --verify_state_save 0 "${@:4}"
+}
+
+# crosses_wire PACKETS COMMAND...: rdma_b must receive more than that while COMMAND runs.
+crosses_wire() {
+	local before
+	before=$(counter b rcvd_pkts)
+	"${@:2}"
+	(($(counter b rcvd_pkts) > before + $1)) || fail "the traffic did not reach rdma_b"
+}
+
+resources_are() {
+	[[ $(rdma resource show) == "$1" ]]
+}
+
+# leaves_nothing COMMAND...: every device ends up with the objects that it had before.
+leaves_nothing() {
+	local before
+	before=$(rdma resource show)
+	"$@"
+	wait_until resources_are "$before" || fail "now: $(rdma resource show)"
 }
 
 # verbs GROUP: runs a group of the cases in verbs/, and prints only those that fail.

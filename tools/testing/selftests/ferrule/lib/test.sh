@@ -21,6 +21,11 @@ kernel_log_is_clean() {
 	return 1
 }
 
+# The guest's root file system may cause one line at any time.
+logged_nothing() {
+	! dmesg | grep -v 'evm: overlay not supported'
+}
+
 # check NAME COMMAND...: one result. COMMAND runs in a subshell under `set -e`, and
 # passes if it succeeds and the kernel reports nothing.
 check() {
