@@ -192,11 +192,28 @@ impl Device {
     /// Resets every QP for good. Their owners may be gone, so no handler is called.
     pub(crate) fn reset_remaining_qps(&self) {
         self.for_each_qp(|qp| {
-            if qp.retire_leaked() && !qp.owner.is_user() && qp.qp_type != QpType::Gsi {
-                let (device, number, owner) = (self.ib.name(), qp.number.get(), qp.owner.name());
-                pr_warn!("{device}: reset QP {number}, which {owner} left behind\n");
+            qp.owners().for_each(|owner| owner.silence());
+            self.reset_leaked(qp, qp.owner.name());
+        });
+    }
+
+    /// Resets the QPs whose completions would lead into `module`, which has exited.
+    pub(crate) fn reset_qps_of(&self, module: &CStr) {
+        self.for_each_qp(|qp| {
+            // A CQ from ib_core's pool serves other modules too.
+            let gone = qp.owners().filter(|owner| owner.is_module(module));
+            if gone.inspect(|owner| owner.silence()).count() != 0 {
+                qp.owner.silence();
+                self.reset_leaked(qp, module);
             }
         });
+    }
+
+    fn reset_leaked(&self, qp: &Arc<Qp>, owner: &CStr) {
+        if qp.retire() && !qp.owner.is_user() && qp.qp_type != QpType::Gsi {
+            let (device, number) = (self.ib.name(), qp.number.get());
+            pr_warn!("{device}: reset QP {number}, which {owner} left behind\n");
+        }
     }
 
     /// Step 3, once ib_core has finished with the device.

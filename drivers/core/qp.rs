@@ -82,6 +82,15 @@ impl Qp {
         QpState::from_raw(self.state.load(Acquire)).unwrap_or(QpState::Error)
     }
 
+    /// The consumers that made the QP and the queues that it uses.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = &Arc<Owner>> {
+        let srq = self.srq.as_ref().map(|srq| &srq.owner);
+        let (send_cq, receive_cq) = (&self.send_cq.owner, &self.receive_cq.owner);
+        [Some(&self.owner), Some(send_cq), Some(receive_cq), srq]
+            .into_iter()
+            .flatten()
+    }
+
     /// Moves from `from` to `to`, unless the state has changed meanwhile.
     fn step(&self, from: QpState, to: QpState) -> bool {
         self.state.cmpxchg(from as u32, to as u32, Full).is_ok()

@@ -10,6 +10,7 @@ use ferrule_kapi::{
     ib::{LinkType, OnNewLink, Unregistered},
     library::random_u32,
     net::{Namespace, NetDevice, NetDeviceEvent, NetDeviceNotifier, OnNetDevice, Rtnl},
+    notifier::{ModuleExit, Notifier},
     shutdown::{OnShutdown, ShutdownHook},
     task::{Context, Task},
 };
@@ -35,6 +36,20 @@ impl DeviceList {
             .iter()
             .find(|device| wanted(device))
             .cloned()
+    }
+
+    /// The list's lock nests inside RTNL, which a port may take, so `visit` runs without it.
+    fn for_each(&self, visit: impl Fn(&Device)) {
+        // Backwards, so that a device that leaves the list meanwhile makes us miss no other.
+        let count = self.devices.lock().len();
+        for index in (0..count).rev() {
+            let device = self.devices.lock().get(index).cloned();
+            device.inspect(|device| visit(device));
+        }
+    }
+
+    fn module_exited(&self, module: &CStr) {
+        self.for_each(|device| device.reset_qps_of(module));
     }
 
     fn add(&self, device: &Arc<Device>, netdev: &NetDevice, namespace: &Namespace) -> Result {
@@ -85,11 +100,7 @@ impl OnNetDevice for DeviceList {
 
 impl OnShutdown for DeviceList {
     fn shutdown(&self) {
-        // The list's lock nests inside RTNL, which a port may take, so no QP is stopped under it.
-        let listed = |index| self.devices.lock().get(index).cloned();
-        for device in (0usize..).map_while(listed) {
-            device.reset_remaining_qps();
-        }
+        self.for_each(|device| device.reset_remaining_qps());
     }
 }
 
@@ -150,6 +161,7 @@ pub struct Registration {
     list: Arc<DeviceList>,
     // Netdevs may go while the devices are being removed, so these outlast `drop`.
     _notifier: Pin<KBox<NetDeviceNotifier<DeviceList>>>,
+    _modules: Pin<KBox<Notifier<ModuleExit, DeviceList>>>,
     _shutdown: Pin<KBox<ShutdownHook<DeviceList>>>,
 }
 
@@ -164,6 +176,7 @@ impl Registration {
         let mut registration = Self {
             links: KVec::with_capacity(link_types.len(), GFP_KERNEL)?,
             _notifier: KBox::pin_init(NetDeviceNotifier::new(list.clone()), GFP_KERNEL)?,
+            _modules: Notifier::new(list.clone(), DeviceList::module_exited)?,
             _shutdown: KBox::pin_init(ShutdownHook::new(list.clone()), GFP_KERNEL)?,
             list: list.clone(),
         };

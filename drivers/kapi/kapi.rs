@@ -14,7 +14,7 @@ pub mod ib;
 pub mod inet;
 pub mod library;
 pub mod net;
-pub mod reboot;
+pub mod notifier;
 pub mod shutdown;
 pub mod sync;
 pub mod task;

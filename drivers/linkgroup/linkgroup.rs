@@ -26,7 +26,11 @@ mod socket;
 mod uapi;
 
 use connection::Connection;
-use ferrule_kapi::{genl, reboot::RebootNotifier, tcp};
+use ferrule_kapi::{
+    genl,
+    notifier::{Notifier, Reboot},
+    tcp,
+};
 use hosts::Hosts;
 use kernel::{prelude::*, sync::Arc};
 
@@ -51,7 +55,7 @@ impl Drop for Running {
 struct Module {
     _ulp: tcp::Registration<Connection>,
     _netlink: genl::Registration,
-    _reboot: Pin<KBox<RebootNotifier<Hosts>>>,
+    _reboot: Pin<KBox<Notifier<Reboot, Hosts>>>,
     _hosts: Running,
 }
 
@@ -59,9 +63,8 @@ impl kernel::Module for Module {
     fn init(module: &'static ThisModule) -> Result<Self> {
         let family = genl::Family::new(module, &netlink::DESCRIPTION)?;
         let hosts = Running(Hosts::start(family.clone())?);
-        let reboot = RebootNotifier::new(hosts.0.clone(), Hosts::stop);
         Ok(Self {
-            _reboot: KBox::pin_init(reboot, GFP_KERNEL)?,
+            _reboot: Notifier::new(hosts.0.clone(), |hosts, ()| hosts.stop())?,
             _netlink: genl::Registration::new(family, hosts.0.clone())?,
             _ulp: tcp::Registration::new(module, hosts.0.clone())?,
             _hosts: hosts,

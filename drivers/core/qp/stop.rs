@@ -110,22 +110,10 @@ impl Qp {
     }
 
     /// Resets the QP for good, and says whether that had yet to be done.
-    pub(super) fn retire(self: &Arc<Self>) -> bool {
+    pub(crate) fn retire(self: &Arc<Self>) -> bool {
         let mut control = self.control.lock();
         let first = !core::mem::replace(&mut control.retired, true);
         self.stop(&mut control, Fate::Discard);
         first
-    }
-
-    /// Does the same to a QP whose consumer may be gone, along with its handlers.
-    pub(crate) fn retire_leaked(self: &Arc<Self>) -> bool {
-        let queues = [&self.owner, &self.send_cq.owner, &self.receive_cq.owner];
-        for owner in queues
-            .into_iter()
-            .chain(self.srq.as_ref().map(|srq| &srq.owner))
-        {
-            owner.silence();
-        }
-        self.retire()
     }
 }

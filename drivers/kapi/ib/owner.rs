@@ -99,6 +99,11 @@ impl Owner {
             .unwrap_or(c"a user")
     }
 
+    /// Whether the module named `module` made the object.
+    pub fn is_module(&self, module: &CStr) -> bool {
+        !self.is_user() && self.name() == module
+    }
+
     /// Reports `event`. Any context.
     pub fn raise(&self, event: Event) {
         self.signal(event as u32);

@@ -56,7 +56,9 @@ impl Ring {
         let slot_size = entry_size.checked_next_power_of_two().ok_or(EINVAL)?;
         let size = u32::try_from(slot_size)?.checked_mul(slots).ok_or(EINVAL)? as usize;
         let size = u32::try_from((SLOTS + size).next_multiple_of(PAGE_SIZE))?;
+        // A ring that does not fit is refused, and calls in no OOM killer.
         let gfp = kernel::bindings::GFP_KERNEL_ACCOUNT
+            | 1 << c::___GFP_RETRY_MAYFAIL_BIT
             | kernel::bindings::__GFP_ZERO
             | kernel::bindings::__GFP_NOWARN;
         // SAFETY: It has no requirement beyond a context that may sleep.

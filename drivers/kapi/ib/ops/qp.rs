@@ -39,7 +39,9 @@ pub(super) unsafe extern "C" fn create_qp<D: Driver>(
             capacity: capacity_from(&init.cap),
             signal_all: init.sq_sig_type == c::IB_SIGNAL_ALL_WR,
         };
-        let data = Queued::create(Object::Qp(qp), udata, (*qp).res.kern_name, |creation| {
+        // The QP itself bears the name of rdma_cm, if that made it for the consumer.
+        let module = (*(*qp).pd).res.kern_name;
+        let data = Queued::create(Object::Qp(qp), udata, module, |creation| {
             let (inner, number) = D::create_qp(driver((*qp).device), setup, creation)?;
             (*qp).qp_num = number.get();
             let response = c::rxe_create_qp_resp {

@@ -42,10 +42,13 @@ delete_links() {
 	rdma link del rdma_b
 }
 
-# Its handlers and its name have gone by the time the QPs are found.
-unload_consumer_and_delete_links() {
+# Losing the netdev flushes what is left, into armed CQs whose handlers have gone.
+unload_consumer_and_delete_netdev() {
 	rmmod ferrule_consumer
-	delete_links
+	has_reset_leaks
+	ip -n a link del veth_a
+	wait_until has_no_device a
+	wait_until has_no_device b
 }
 
 require create_network "$OURS" "$OURS"
@@ -61,5 +64,5 @@ SERVER=b
 check "leaked QPs are reset by link deletion" leaks_survive delete_links
 check "leaked QPs are reset by netdev removal" leaks_survive ip -n a link del veth_a
 check "leaked QPs are reset by module exit" leaks_survive rmmod "${OUR_MODULES[0]}"
-check "leaked QPs are reset after their owner is unloaded" leaks_survive unload_consumer_and_delete_links
+check "leaked QPs are reset when their owner is unloaded" leaks_survive unload_consumer_and_delete_netdev
 finish

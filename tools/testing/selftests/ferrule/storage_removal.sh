@@ -9,6 +9,7 @@ NFS_ROUNDS=$(repeats "$(load 2 1)" 20)
 # Disabling a port, in the third round, makes lockdep report an inversion within nvmet.
 NVME_ROUNDS=$(repeats "$(load 3 1)" 50)
 EXPORT=/run/export MOUNT=/run/mount-point PIPES=/run/pipes PROGRESS=/run/progress
+TRACING=/sys/kernel/tracing
 TIMES=$(mktemp) RETRIES=$(mktemp)
 
 timed() {
@@ -47,8 +48,14 @@ write_and_read_back() {
 		dd if="$MOUNT/file" of=/run/read bs=256K iflag=direct status=none
 }
 
-# The client reconnects at once, and may pick the device that is going. rdma_cm then answers
-# EINVAL, which sunrpc hands to the program. That error alone is counted and tried again.
+trace_connections() {
+	[[ -d $TRACING/events ]] || mount -t tracefs tracefs "$TRACING"
+	echo 'status == -22' >"$TRACING/events/sunrpc/rpc_connect_status/filter"
+	echo 1 >"$TRACING/events/sunrpc/rpc_connect_status/enable"
+}
+
+# The client reconnects at once, and may pick the device that is going. rdma_cm then refuses to go
+# on with EINVAL, which sunrpc hands to the program. Only an error from there is tried again.
 write_and_verify() {
 	local size error
 	size=$(load 1M 64K)
@@ -56,6 +63,8 @@ write_and_verify() {
 		head -c "$size" /dev/urandom >/run/written
 		if ! error=$(write_and_read_back 2>&1); then
 			[[ $error == *"Invalid argument" ]] || fail "$error"
+			grep -q rpc_connect_status "$TRACING/trace" || fail "not from connecting: $error"
+			: >"$TRACING/trace"
 			echo >>"$RETRIES"
 			write_and_read_back
 		fi
@@ -80,6 +89,7 @@ nfs_carries_on() {
 	local round writer
 	create_network "$OURS" "$OURS"
 	start_nfs_server
+	trace_connections
 	# Without fatal_neterrors=none, a mount in a namespace gets EIO while it has no device.
 	on a mount -t nfs4 -o proto=rdma,port=20049,fatal_neterrors=none "${ADDRESS[b4]}:/" "$MOUNT"
 	: >"$PROGRESS"

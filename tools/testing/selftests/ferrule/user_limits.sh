@@ -21,14 +21,8 @@ is_nearly_empty() {
 	(($(<"$CGROUP/memory.current") < 16 << 20))
 }
 
-# The kernel meets a full cgroup with its OOM killer, which prints a stack trace.
-huge_ring_is_contained() {
-	local status=0 log
-	as_nobody huge_ring || status=$?
-	log=$(dmesg --read-clear)
-	((status == 137)) || fail "the program ended with status $status"
-	[[ $log == *"oom_memcg=/${CGROUP##*/},"* && $log != *global_oom* ]] || fail "$log"
-	! grep -E -f kernel-reports <<<"$log" | grep -v 'Call Trace:' || fail "$log"
+huge_ring_is_refused() {
+	as_nobody huge_ring
 	wait_until is_nearly_empty
 }
 
@@ -36,7 +30,7 @@ require create_network "$OURS"
 require create_cgroup
 require install limits "$PROGRAM"
 check "rings are charged to the cgroup, and given back" as_nobody rings
-check "a ring that outgrows the cgroup costs only its owner" huge_ring_is_contained
+check "a ring that outgrows the cgroup is refused" huge_ring_is_refused
 check "pinned pages count against the memlock limit" as_nobody pins
 check "queues past the advertised sizes are refused" within 5 as_nobody sizes
 check "more outstanding reads than advertised are refused" within 5 as_nobody reads
