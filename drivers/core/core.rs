@@ -8,25 +8,36 @@
 
 #![forbid(unsafe_code)]
 
+use ferrule_kapi::{genl, sync::Installed};
+use host::{Host, HOST};
 use kernel::prelude::*;
 
+mod backlog;
 mod counters;
 mod cq;
 mod datagram;
 mod device;
 pub mod engine;
+mod faults;
+mod host;
+mod inject;
 mod limits;
+mod log;
 mod loopback;
 mod memory;
 mod multicast;
+mod netlink;
 mod provider;
 mod qp;
 mod region;
 mod registry;
+pub mod shelf;
 mod srq;
 mod sweep;
+mod uapi;
 mod verbs;
 
+pub use backlog::Backlog;
 pub use datagram::Received;
 pub use device::Device;
 pub use provider::{AsAny, Port, Provider, Requester, Responder, Transport, Wake};
@@ -40,10 +51,18 @@ module! {
     license: "GPL",
 }
 
-struct Core;
+struct Core {
+    _netlink: genl::Registration,
+    _host: Installed<Host>,
+}
 
 impl kernel::Module for Core {
-    fn init(_module: &'static ThisModule) -> Result<Self> {
-        Ok(Self)
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        let host = Host::new()?;
+        let family = genl::Family::new(module, &netlink::DESCRIPTION)?;
+        Ok(Self {
+            _host: HOST.install(host.clone())?,
+            _netlink: genl::Registration::new(family, host)?,
+        })
     }
 }

@@ -167,6 +167,14 @@ impl Cq {
         stored
     }
 
+    /// Makes it as if a completion had found it full.
+    pub(crate) fn overrun(&self) {
+        let first = !core::mem::replace(&mut self.state.lock().overrun, true);
+        if first {
+            self.owner.raise(Event::CqError);
+        }
+    }
+
     pub(crate) fn poll(&self, poll: &mut Poll<'_>) {
         if let Store::Kernel(waiting) = &mut self.state.lock().store {
             while !poll.is_full() {

@@ -4,22 +4,25 @@
 
 use crate::{
     engine::{Arrival, Count, Counter, ReceiveQueue, Refusal},
-    Device, Receiving, Wake,
+    shelf::Parcel,
+    Backlog, Device, Receiving, Wake,
 };
 use ferrule_kapi::{
     abi::{Origin, Path, Qpn, Trailer},
+    ib::Span,
     library::internet_checksum,
 };
 use kernel::sync::rcu;
 
 /// The room at the start of a datagram's buffer, for its global route header.
-pub(crate) const HEADER: u32 = 40;
+const HEADER: u32 = 40;
 
 const UDP: u8 = 17;
 /// The UDP, base and datagram headers and the ICRC, which an IP length covers beside the data.
 const TRANSPORT_BYTES: u32 = 8 + 12 + 8 + 4;
 
 /// A datagram, less its data.
+#[derive(Clone, Copy)]
 pub struct Received {
     /// The way that it came, as its sender sees it, but with the VLAN that it arrived on.
     pub path: Path,
@@ -35,6 +38,37 @@ pub struct Received {
     pub trailer: Trailer,
     /// Whether its sender asks for an event.
     pub solicited: bool,
+}
+
+/// Where the data of a datagram goes.
+pub(crate) enum Sink<'a, 'q> {
+    Receive(&'a mut Receiving<'q>),
+    /// A copy, which waits until the receive can take it.
+    Copy(&'a mut [u8]),
+}
+
+impl Sink<'_, '_> {
+    /// Stores `data`, which is `offset` bytes into the datagram.
+    #[inline]
+    pub(crate) fn put(&mut self, offset: usize, data: Span<'_>) -> Result<(), Refusal> {
+        match self {
+            Self::Receive(queue) => queue.place_span(HEADER + offset as u32, data),
+            Self::Copy(copy) => {
+                let room = copy.get_mut(offset..offset + data.len());
+                room.and_then(|room| data.read(room).ok())
+                    .ok_or(Refusal::Invalid)
+            }
+        }
+    }
+}
+
+/// Stores the data of a datagram, and says whether its source had it to give.
+pub(crate) trait Source: FnMut(&mut Sink<'_, '_>) -> Result<bool, Refusal> {}
+
+impl<F: FnMut(&mut Sink<'_, '_>) -> Result<bool, Refusal>> Source for F {}
+
+fn source_of(data: &[u8]) -> impl Source + '_ {
+    |sink: &mut Sink<'_, '_>| sink.put(0, data.into()).map(|()| true)
 }
 
 impl Received {
@@ -65,15 +99,20 @@ impl Received {
         header
     }
 
-    /// Fills and completes a receive. `place` stores the data, and says whether it had any to give.
-    fn fill(
-        &self,
-        queue: &mut Receiving<'_>,
-        place: &mut impl FnMut(&mut Receiving<'_>) -> Result<bool, Refusal>,
-    ) -> Result<(), Refusal> {
+    /// Fills a receive, or says that the datagram has to wait.
+    fn offer(&self, queue: &mut Receiving<'_>, source: &mut impl Source) -> bool {
+        match self.fill(queue, source) {
+            Ok(()) => {}
+            Err(Refusal::Pending) => return false,
+            Err(refusal) => queue.refuse(refusal),
+        }
+        true
+    }
+
+    fn fill(&self, queue: &mut Receiving<'_>, source: &mut impl Source) -> Result<(), Refusal> {
         queue.take_receive()?;
         queue.place(0, &self.header())?;
-        if !place(queue)? {
+        if !source(&mut Sink::Receive(queue))? {
             return Ok(());
         }
         let arrival = Arrival {
@@ -91,20 +130,44 @@ impl Received {
     }
 }
 
+impl Receiving<'_> {
+    /// Goes on with the datagrams that have had to wait.
+    #[inline]
+    pub(crate) fn replay_datagrams(&mut self) {
+        if !self.datagrams().is_empty() {
+            let mut backlog: Backlog<Received> = core::mem::take(self.datagrams());
+            backlog.replay(|datagram, data| datagram.offer(self, &mut source_of(data)));
+            *self.datagrams() = backlog;
+        }
+    }
+
+    fn accept_datagram(&mut self, datagram: &Received, source: &mut impl Source) {
+        self.replay_datagrams();
+        let (theirs, ours) = (datagram.qkey, self.attributes().qkey);
+        if theirs != ours {
+            self.count(Counter::WrongQkey);
+            self.note(format_args!(
+                "dropped a datagram with Q_Key {theirs:#x}, as its own is {ours:#x}"
+            ));
+        } else if !self.datagrams().is_empty() || !datagram.offer(self, source) {
+            let copy = |room: &mut [u8]| source(&mut Sink::Copy(room)) == Ok(true);
+            let (qp, copy) = (self.qp, Parcel::filled(datagram.length as usize, copy));
+            self.datagrams().hold_parcel(*datagram, copy, qp);
+        }
+    }
+}
+
 impl Device {
     /// Gives a datagram from the wire to its QP, or to the members of its multicast group.
     pub fn receive_datagram(&self, datagram: &Received, data: &[u8], rcu: &rcu::Guard) {
-        self.deliver(datagram, rcu, |queue| {
-            queue.place(HEADER, data).map(|()| true)
-        });
+        self.deliver(datagram, rcu, source_of(data));
     }
 
-    /// `place` stores the data after the header, and returns `false` if its source has failed.
     pub(crate) fn deliver(
         &self,
         datagram: &Received,
         rcu: &rcu::Guard,
-        mut place: impl FnMut(&mut Receiving<'_>) -> Result<bool, Refusal>,
+        mut source: impl FnMut(&mut Sink<'_, '_>) -> Result<bool, Refusal>,
     ) {
         let mut deliver_to = |qpn: Qpn| {
             let qp = self
@@ -113,16 +176,12 @@ impl Device {
                 .filter(|qp| qp.qp_type.is_datagram());
             let found = qp.and_then(|qp| {
                 qp.with_receiving(rcu, |_, queue| {
-                    if datagram.qkey != queue.attributes().qkey {
-                        queue.count(Counter::WrongQkey);
-                    } else if let Err(refusal) = datagram.fill(queue, &mut place) {
-                        queue.refuse(refusal);
-                    }
+                    queue.accept_datagram(datagram, &mut source);
                     Some(Wake::Never)
                 })
             });
             if found.is_none() {
-                self.count(Counter::UnknownQp);
+                self.missed(qpn, &datagram.path, 1, rcu);
             }
         };
         match (

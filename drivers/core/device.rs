@@ -3,9 +3,11 @@
 //! A device: its tables, its port, and the three steps by which it goes.
 
 use crate::{
-    counters::Counters,
+    counters::{CounterSet, Counters},
     engine::{Count, Counter},
+    faults::{Fault, Faults},
     limits::Quota,
+    log::{Gravity, Incident, Log, Peer},
     multicast::Groups,
     qp::Qp,
     region::Regions,
@@ -14,11 +16,13 @@ use crate::{
     Port, Receiving, Requester, Responder, Sending, Wake,
 };
 use ferrule_kapi::{
-    abi::{Path, QpType, Qpn},
+    abi::{Event, Path, QpType, Qpn},
     ib::DeviceRef,
     net::NetDevice,
-    sync::{GuardedTable, Table},
+    new_spinlock_bh,
+    sync::{GuardedTable, SpinLockBh, Table},
     task::{reschedule, Context, Task},
+    trace,
 };
 use kernel::{
     prelude::*,
@@ -48,15 +52,25 @@ pub struct Device {
     pub(crate) regions: Arc<Regions>,
     pub(crate) addresses: Arc<Table<Address>>,
     pub(crate) counters: Counters,
+    pub(crate) counter_sets: Arc<Table<CounterSet>>,
+    pub(crate) sum_of_sets: CounterSet,
+    pub(crate) log: Arc<Log>,
     pub(crate) pds: Quota,
     pub(crate) cqs: Quota,
     pub(crate) srqs: Quota,
     pub(crate) next_domain: Atomic<u64>,
     /// The largest path MTU that the netdev carries.
     mtu: Atomic<u32>,
-    active: Atomic<bool>,
     released: Atomic<bool>,
     list: Arc<DeviceList>,
+    /// Whether the netdev is up, and whether consumers have been told that the port is.
+    #[pin]
+    link: SpinLockBh<(bool, bool)>,
+    #[pin]
+    pub(crate) faults: Faults,
+    /// Ends a port flap.
+    #[pin]
+    pub(crate) port_return: Task<Device>,
     #[pin]
     pub(crate) groups: Groups,
     #[pin]
@@ -74,21 +88,26 @@ pub struct Device {
 }
 
 impl Device {
-    pub(crate) fn new(ib: DeviceRef, list: Arc<DeviceList>) -> Result<Arc<Self>> {
+    pub(crate) fn new(ib: DeviceRef, list: Arc<DeviceList>, log: Arc<Log>) -> Result<Arc<Self>> {
         let device = try_pin_init!(Self {
             ib,
             qps: GuardedTable::new(c"ferrule qp", static_lock_class!())?,
             regions: Regions::new()?,
             addresses: Table::new()?,
             counters: Counters::new()?,
+            counter_sets: Table::new()?,
+            sum_of_sets: CounterSet::new(),
+            log,
             pds: Quota::new()?,
             cqs: Quota::new()?,
             srqs: Quota::new()?,
             next_domain: Atomic::new(0),
             mtu: Atomic::new(0),
-            active: Atomic::new(false),
             released: Atomic::new(false),
             list,
+            link <- new_spinlock_bh!((false, false)),
+            faults <- Faults::new(),
+            port_return <- Task::new(Context::Softirq, Self::end_flap),
             groups <- Groups::new(),
             sweep <- Sweep::new(),
             netdev <- new_spinlock_irq!(None),
@@ -103,6 +122,7 @@ impl Device {
     pub(crate) fn bind(self: &Arc<Self>, netdev: &NetDevice) {
         *self.netdev.lock() = Some(netdev.into());
         self.sweep.task.open(self.clone());
+        self.port_return.open(self.clone());
         self.removal.open(self.clone());
         self.netdev_changed(netdev);
     }
@@ -131,20 +151,38 @@ impl Device {
 
     pub(crate) fn netdev_changed(&self, netdev: &NetDevice) {
         self.mtu.store(netdev.roce_mtu().unwrap_or(256), Relaxed);
-        let active = netdev.is_active();
-        if self.active.xchg(active, Relaxed) != active {
-            self.add(Counter::LinkDowned, (!active).into());
-            self.ib.report_port_state(active);
+        self.link.lock().0 = netdev.is_active();
+        self.update_port();
+    }
+
+    pub(crate) fn is_port_active(&self) -> bool {
+        self.link.lock().1
+    }
+
+    /// Tells consumers if the port has gone up or down.
+    pub(crate) fn update_port(&self) {
+        // The lock keeps the events in the order of the changes.
+        let mut link = self.link.lock();
+        let active = link.0 && !self.faults.is_port_down();
+        match (core::mem::replace(&mut link.1, active), active) {
+            (false, true) => self.ib.report(Event::PortActive),
+            (true, false) => {
+                self.count(Counter::LinkDowned);
+                self.ib.report(Event::PortError);
+            }
+            _ => {}
         }
     }
 
     pub(crate) fn netdev_gone(&self) {
         *self.netdev.lock() = None;
+        self.link.lock().0 = false;
+        self.update_port();
         self.removal.schedule();
     }
 
     /// Calls `visit` for each QP, in a context that may sleep.
-    fn for_each_qp(&self, mut visit: impl FnMut(&Arc<Qp>)) {
+    pub(crate) fn for_each_qp(&self, mut visit: impl FnMut(&Arc<Qp>)) {
         let mut from = 0;
         while let Some(index) = self.qps.next_index(from) {
             let qp = self.qps.read(index, &rcu::read_lock()).map(|qp| qp.clone());
@@ -156,11 +194,15 @@ impl Device {
 
     /// Step 1 of removal: flush users' QPs, so that a program that only polls finds out.
     pub(crate) fn fail_user_qps(&self) {
+        trace::teardown(&self.ib, None, c"flush users' QPs");
+        // Kernel consumers are about to need the wire, and prompt flushes.
+        self.faults.arm(Fault::Clear, None);
         self.for_each_qp(|qp| {
             if qp.owner.is_user() {
-                qp.fail_and_flush();
+                qp.fail_and_flush("its device is being removed");
             }
         });
+        trace::teardown(&self.ib, None, c"unregister");
     }
 
     /// Steps 1 and 2. Kernel consumers disconnect and drain in step 2, so the port stays open.
@@ -172,12 +214,14 @@ impl Device {
     /// With no netdev, no connection can go on, and its route would hold up the namespace.
     fn remove_without_netdev(&self) {
         drop(self.setup.lock());
+        trace::teardown(&self.ib, None, c"flush all QPs");
         self.close_port();
         self.for_each_qp(|qp| {
             if qp.qp_type != QpType::Gsi {
-                qp.fail_and_flush();
+                qp.fail_and_flush("the netdev of its device has gone");
             }
         });
+        trace::teardown(&self.ib, None, c"unregister");
         self.ib.unregister();
     }
 
@@ -193,7 +237,7 @@ impl Device {
     pub(crate) fn reset_remaining_qps(&self) {
         self.for_each_qp(|qp| {
             qp.owners().for_each(|owner| owner.silence());
-            self.reset_leaked(qp, qp.owner.name());
+            self.reset_leaked(qp, qp.owner.identity().name.as_c_str());
         });
     }
 
@@ -218,9 +262,12 @@ impl Device {
 
     /// Step 3, once ib_core has finished with the device.
     pub(crate) fn finish_removal(&self) {
+        trace::teardown(&self.ib, None, c"reset remaining QPs");
         self.reset_remaining_qps();
         self.sweep.task.close();
+        self.port_return.close();
         self.close_port();
+        trace::teardown(&self.ib, None, c"port closed");
         *self.netdev.lock() = None;
         self.released.store(true, Release);
         self.list.reap_soon();
@@ -234,6 +281,55 @@ impl Device {
     pub(crate) fn reap(&self) {
         self.ib.unregister();
         self.removal.close();
+    }
+
+    /// ib_core's side of the device, as tracepoints name it.
+    #[inline]
+    pub fn ib(&self) -> &DeviceRef {
+        &self.ib
+    }
+
+    /// Whether `ferrule inject` has cut the port off, so that no packet may leave.
+    #[inline]
+    pub fn is_cut_off(&self) -> bool {
+        self.faults.is_port_down()
+    }
+
+    /// Whether `ferrule inject` takes the next packet for the QP `qpn`, which it then counts.
+    #[inline(always)]
+    pub fn loses_packet(&self, qpn: Qpn) -> bool {
+        let lost = self.faults.loses_packet(qpn);
+        self.add(Counter::InjectedLoss, lost.into());
+        lost
+    }
+
+    /// Counts `packets` along `path` that the QP `qpn` has not taken, and records why.
+    #[cold]
+    pub fn missed(&self, qpn: Qpn, path: &Path, packets: u64, rcu: &rcu::Guard) {
+        let from = path.source.ip();
+        let mut incident = match self.qps.read(qpn.get(), rcu) {
+            Some(qp) => {
+                qp.add(Counter::QpNotReady, packets);
+                let (kind, state) = (qp.qp_type.c_name("IB_QPT_"), qp.state().c_name("IB_QPS_"));
+                qp.incident(format_args!(
+                    "dropped a packet from {from} that this {kind} QP cannot take in state {state}"
+                ))
+            }
+            None => {
+                self.add(Counter::UnknownQp, packets);
+                Incident::new(
+                    self.ib.name(),
+                    format_args!("does not exist, so a packet from {from} was dropped"),
+                )
+            }
+        };
+        incident.qp = Some(qpn);
+        incident.peer = Some(Peer {
+            local: path.destination,
+            remote: path.source,
+            qp: None,
+        });
+        self.log.add(Gravity::Note, incident);
     }
 
     /// Lets `handle` give packets to the requester of the QP `qpn`, and run it.

@@ -7,6 +7,7 @@
 
 mod burst;
 mod counter;
+mod denial;
 mod grant;
 mod queues;
 mod request;
@@ -15,10 +16,14 @@ mod state;
 
 pub use burst::Burst;
 pub use counter::Counter;
+pub use denial::{Amount, Denial, Denied};
 pub use grant::Grant;
-pub use queues::{Arrival, Count, Destination, ReceiveQueue, Refusal, SendQueue};
+pub use queues::{
+    Arrival, Count, Destination, ReceiveQueue, Refusal, SendQueue, Setback, NO_RESOURCES,
+};
 pub use request::{
-    Atomic, Datagram, Flush, Local, Operation, Payload, Remote, Request, SendLimits, MAX_MESSAGE,
+    Atomic, Datagram, Flaw, Flush, Local, Operation, Payload, Remote, Request, SendLimits,
+    MAX_MESSAGE,
 };
 pub use retry::{rnr_delay, Retries};
 pub use state::{Allowed, Queue};

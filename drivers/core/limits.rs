@@ -38,8 +38,21 @@ pub(crate) fn describe(device: &mut raw::ib_device_attr) {
         | raw::IB_DEVICE_MEM_WINDOW_TYPE_2B
         | raw::IB_DEVICE_MEM_MGT_EXTENSIONS
         | raw::IB_DEVICE_FLUSH_GLOBAL
+        | raw::IB_DEVICE_FLUSH_PERSISTENT
         | raw::IB_DEVICE_ATOMIC_WRITE) as u64;
-    device.kernel_cap_flags = (raw::IBK_ALLOW_USER_UNREG | raw::IBK_SG_GAPS_REG).into();
+    device.kernel_cap_flags =
+        (raw::IBK_ALLOW_USER_UNREG | raw::IBK_SG_GAPS_REG | raw::IBK_ON_DEMAND_PAGING).into();
+    let paging = &mut device.odp_caps;
+    paging.general_caps = (raw::IB_ODP_SUPPORT | raw::IB_ODP_SUPPORT_IMPLICIT).into();
+    let paging = &mut paging.per_transport_caps;
+    paging.ud_odp_caps =
+        raw::IB_ODP_SUPPORT_SEND | raw::IB_ODP_SUPPORT_RECV | raw::IB_ODP_SUPPORT_SRQ_RECV;
+    paging.uc_odp_caps = paging.ud_odp_caps | raw::IB_ODP_SUPPORT_WRITE;
+    paging.rc_odp_caps = paging.uc_odp_caps
+        | raw::IB_ODP_SUPPORT_READ
+        | raw::IB_ODP_SUPPORT_ATOMIC
+        | raw::IB_ODP_SUPPORT_FLUSH
+        | raw::IB_ODP_SUPPORT_ATOMIC_WRITE;
     device.atomic_cap = raw::IB_ATOMIC_HCA;
     device.max_pd = OBJECTS;
     device.max_cq = OBJECTS;

@@ -8,12 +8,17 @@
 use crate::{
     engine::{
         rnr_delay, Arrival, Count, Counter, Operation, Payload, ReceiveQueue, Refusal, Request,
-        Retries, SendQueue,
+        Retries, SendQueue, Setback, NO_RESOURCES,
     },
+    memory::Fault,
     qp::Halt,
     Receiving, Requester, Sending, Wake,
 };
-use ferrule_kapi::abi::{Access, QpAttributes, QpType, SendFlags, Status, Trailer};
+use ferrule_kapi::{
+    abi::{Access, QpAttributes, QpType, SendFlags, Status, Trailer},
+    ib::Span,
+};
+use kernel::prelude::CStr;
 
 /// The most bytes to copy in one run. It is a multiple of every MTU.
 const BYTE_BUDGET: u32 = 256 << 10;
@@ -29,9 +34,20 @@ enum Outcome {
     Completed,
     /// The peer has no receive, and asks for the wait with this code.
     NotReady(u8),
+    /// One of the two waits for a page fault or a long flush.
+    Pending,
     Failed(Status),
     /// A wire would bring no answer: there is no such peer, or it expects someone else.
     Silent,
+}
+
+impl From<Setback> for Outcome {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Pending => Self::Pending,
+            Setback::Failed(status) => Self::Failed(status),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -41,6 +57,8 @@ pub(crate) struct Loopback {
     retries: Retries,
     /// The oldest request, and how many of its bytes have been copied.
     unfinished: Option<(Request, u32)>,
+    /// What that request has found, if it is an atomic. It must not run twice.
+    original: Option<u64>,
     resume_at: Option<u64>,
     /// When the present time-out began, and how long to wait before the next look.
     silence: Option<(u64, u64)>,
@@ -55,6 +73,11 @@ impl Requester for Loopback {
     fn configure(&mut self, attributes: &QpAttributes) {
         self.attributes = *attributes;
         self.retries.configure(attributes);
+    }
+
+    fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"next_psn", self.psn);
+        self.retries.describe(put);
     }
 
     fn run(&mut self, queue: &mut Sending<'_>) -> Wake {
@@ -75,6 +98,11 @@ impl Requester for Loopback {
             copied += (request.length - offset).min(BYTE_BUDGET);
             let wait = match self.offer(&request, offset, queue) {
                 Outcome::Failed(status) => return fail(queue, status),
+                Outcome::Pending => {
+                    self.unfinished = Some((request, offset));
+                    queue.wait();
+                    return Wake::Never;
+                }
                 Outcome::NotReady(code) => self.wait_for_receive(code, queue),
                 Outcome::Silent => self.wait_for_peer(queue.now()),
                 outcome => {
@@ -104,8 +132,8 @@ fn fail(queue: &mut Sending<'_>, status: Status) -> Wake {
     Wake::Never
 }
 
-fn conclude(request: &Request, result: Result<(), Status>, queue: &mut Sending<'_>) -> Outcome {
-    result.map_or_else(Outcome::Failed, |()| {
+fn conclude(request: &Request, result: Result<(), Setback>, queue: &mut Sending<'_>) -> Outcome {
+    result.map_or_else(Outcome::from, |()| {
         queue.complete(request.length);
         Outcome::Completed
     })
@@ -140,10 +168,14 @@ impl Loopback {
     fn offer(&mut self, request: &Request, offset: u32, queue: &mut Sending<'_>) -> Outcome {
         match request.operation {
             Operation::Local(operation) => {
-                return conclude(request, queue.execute(&operation), queue)
+                return conclude(
+                    request,
+                    queue.execute(&operation).map_err(Setback::from),
+                    queue,
+                )
             }
             Operation::Datagram(datagram, _) => {
-                let to = queue.resolve(&datagram);
+                let to = queue.resolve(&datagram).map_err(Setback::from);
                 return conclude(
                     request,
                     to.and_then(|to| queue.deliver_locally(request, &to)),
@@ -155,24 +187,29 @@ impl Loopback {
         // A bad buffer further on must not leave the first ones written at the peer.
         let sends_data = matches!(request.operation, Operation::Send(_) | Operation::Write(..));
         if sends_data && offset == 0 && matches!(request.payload, Payload::Buffers(2..)) {
-            if let Err(status) = queue.check_source(request) {
-                return Outcome::Failed(status);
+            if let Err(setback) = queue.check_source(request) {
+                return setback.into();
             }
         }
         let (qp, rcu) = (queue.qp, queue.rcu);
         let length = (request.length - offset).min(BYTE_BUDGET);
         let mut outcome = Outcome::Silent;
         queue.memory.release();
+        let local = self.attributes.path.local;
+        let mut found = false;
         let peer = qp.device.qps.read(self.attributes.peer.get(), rcu);
-        if let Some(peer) =
-            peer.filter(|peer| peer.qp_type == qp.qp_type && self.attributes.path.local)
-        {
+        if let Some(peer) = peer.filter(|peer| peer.qp_type == qp.qp_type && local) {
             peer.with_receiving(rcu, |_, peer| {
+                found = true;
                 if self.is_expected_by(peer, offset, queue) {
                     outcome = self.exchange(request, (offset, length), queue, peer);
                 }
                 None
             });
+        }
+        if local && !found {
+            qp.device
+                .missed(self.attributes.peer, &self.attributes.path, 1, rcu);
         }
         if !matches!(outcome, Outcome::Silent | Outcome::NotReady(_)) {
             return outcome;
@@ -192,14 +229,18 @@ impl Loopback {
     fn is_expected_by(&self, peer: &mut Receiving<'_>, offset: u32, queue: &Sending<'_>) -> bool {
         let (ours, theirs) = (&self.attributes.path, &peer.attributes().path);
         if (theirs.source, theirs.destination) != (ours.destination, ours.source) {
-            queue.count(Counter::WrongSource);
+            peer.wrong_source(ours.source);
             return false;
         }
         // A UC responder takes any PSN at the start of a message.
         let in_sequence =
             *peer.local_psn() == self.psn || (queue.qp.qp_type == QpType::Uc && offset == 0);
         if !in_sequence {
-            queue.count(Counter::OutOfSequenceRequest);
+            let (ours, theirs) = (self.psn, *peer.local_psn());
+            peer.count(Counter::OutOfSequenceRequest);
+            peer.note(format_args!(
+                "dropped a request with PSN {ours}, as it expects {theirs}"
+            ));
         }
         in_sequence
     }
@@ -233,7 +274,8 @@ impl Loopback {
                 // The peer's completion is published after this one, so no answer overtakes it.
                 conclude(request, Ok(()), queue)
             }
-            Err(Halt::Local(status)) => Outcome::Failed(status),
+            Err(Halt::Local(setback)) => setback.into(),
+            Err(Halt::Refused(Refusal::Pending)) => Outcome::Pending,
             Err(Halt::Refused(refusal)) if queue.qp.qp_type == QpType::Uc => {
                 peer.refuse(refusal);
                 Outcome::Silent
@@ -249,7 +291,7 @@ impl Loopback {
     }
 
     fn transfer(
-        &self,
+        &mut self,
         request: &Request,
         (offset, length): (u32, u32),
         queue: &mut Sending<'_>,
@@ -260,10 +302,11 @@ impl Loopback {
             Operation::Send(_) | Operation::Write(..) => (true, false),
             operation => (matches!(operation, Operation::Read(_)), true),
         };
-        if (moves_data && ours != theirs && request.length > ours.min(theirs))
-            || (needs_resource && peer.attributes().max_reads_in == 0)
-        {
-            return Err(Refusal::Invalid.into());
+        if moves_data && ours != theirs && request.length > ours.min(theirs) {
+            return Err(peer.invalid("comes from a QP with another path MTU").into());
+        }
+        if needs_resource && peer.attributes().max_reads_in == 0 {
+            return Err(peer.invalid(NO_RESOURCES).into());
         }
         let (payload, range) = (request.payload, (offset, length as usize));
         let last = offset + length == request.length;
@@ -277,7 +320,7 @@ impl Loopback {
             Operation::Send(trailer) => {
                 peer.take_receive()?;
                 queue.walk(0, payload, Access::default(), range, |done, span| {
-                    peer.place_span(offset + done as u32, span)
+                    peer.place_span(offset + done as u32, span.probe().map_err(Fault::from)?)
                         .map_err(Halt::from)
                 })?;
                 if last {
@@ -292,6 +335,7 @@ impl Loopback {
                     peer.take_receive()?;
                 }
                 queue.walk(0, payload, Access::default(), range, |done, span| {
+                    let span = span.probe().map_err(Fault::from)?;
                     let end = last && done + span.len() == range.1;
                     peer.write_span(target.advance(offset + done as u32), span, end)
                         .map_err(Halt::from)
@@ -301,18 +345,21 @@ impl Loopback {
                 }
             }
             Operation::Read(source) => {
-                let all = peer.span(source, request.length, Access::REMOTE_READ)?;
+                peer.check(source, request.length, Access::REMOTE_READ)?;
                 queue.walk(0, payload, Access::LOCAL_WRITE, range, |done, span| {
-                    let part = all.slice(offset as usize + done, span.len());
-                    part.and_then(|part| span.write(part).ok())
-                        .ok_or(Halt::Local(Status::LocalProtection))
+                    let (part, length) = (source.advance(offset + done as u32), span.len() as u32);
+                    let copy = |part: Span<'_>| Ok(span.write(part.probe()?));
+                    let copied = peer.reach(part, length, Access::REMOTE_READ, copy)?;
+                    copied.map_err(|miss| Halt::from(Fault::from(miss)))
                 })?;
             }
             Operation::Atomic(target, atomic) => {
-                let original = peer.atomic(target, atomic)?;
-                queue
-                    .scatter(0, 0, &original.to_ne_bytes())
-                    .map_err(Halt::Local)?;
+                let original = self
+                    .original
+                    .map_or_else(|| peer.atomic(target, atomic), Ok)?;
+                let stored = queue.scatter(0, 0, &original.to_ne_bytes());
+                self.original = (stored == Err(Setback::Pending)).then_some(original);
+                stored.map_err(Halt::Local)?;
             }
             Operation::AtomicWrite(target) => {
                 let mut data = [0; 8];
@@ -323,7 +370,7 @@ impl Loopback {
             }
             Operation::Flush(target, flush) => peer.flush(target, request.length, flush)?,
             Operation::Datagram(..) | Operation::Local(_) => {
-                return Err(Halt::Local(Status::LocalOperation))
+                return Err(Halt::Local(Status::LocalOperation.into()))
             }
         }
         Ok(())

@@ -3,12 +3,12 @@
 //! Turns keys and addresses into memory that may be copied.
 
 use crate::{
-    engine::Remote,
+    engine::{Denial, Denied, Remote},
     region::{Backing, Region, Regions},
 };
 use ferrule_kapi::{
     abi::{Access, Key, Qpn},
-    ib::{Buffer, Buffers, Span},
+    ib::{Buffer, Buffers, Miss, Span},
     sync::ReadGuard,
 };
 use kernel::sync::rcu;
@@ -20,6 +20,18 @@ pub(crate) enum Fault {
     Length,
     /// One has a wrong key or range.
     Protection,
+    /// A page is being faulted in.
+    Absent,
+}
+
+impl From<Miss> for Fault {
+    #[inline]
+    fn from(miss: Miss) -> Self {
+        match miss {
+            Miss::Absent => Self::Absent,
+            Miss::Refused => Self::Protection,
+        }
+    }
 }
 
 /// Reaches registered memory for one run of a queue.
@@ -81,6 +93,7 @@ impl<'a> Memory<'a> {
         let offset = region.grant.offset_of(address, length.into())?;
         let all = match &region.backing {
             Backing::User(memory) => memory.span(),
+            Backing::OnDemand(memory) => memory.span(rcu),
             Backing::Fast(pages) => pages.span(rcu),
             Backing::Dma | Backing::Window { .. } => return None,
         };
@@ -157,5 +170,66 @@ impl<'a> Memory<'a> {
         }
         let rcu = self.rcu;
         Self::span(self.hold(key)?, address, length, rcu)
+    }
+
+    /// The start and the length of what `key` stands for.
+    pub(crate) fn whole(&mut self, key: Key) -> Option<(Remote, u64)> {
+        let grant = self.regions.table.read(key.index(), self.rcu)?.grant;
+        let address = grant.address;
+        Some((Remote { address, key }, grant.length))
+    }
+
+    /// Why an access has failed. `peer_of` is the QP whose peer made it.
+    pub(crate) fn denial(
+        &mut self,
+        Remote { address, key }: Remote,
+        length: u32,
+        access: Access,
+        domain: u64,
+        peer_of: Option<Qpn>,
+    ) -> Option<Denial> {
+        self.release();
+        let Some(region) = self.regions.table.read(key.index(), self.rcu) else {
+            return Some(Denial::Unknown);
+        };
+        let out_of_range = region.grant.range_denial(address, length.into());
+        match (
+            region.grant.key_denial(key, domain, access),
+            &region.backing,
+        ) {
+            (Some(Denial::OtherDomain), _) => Some(Denial::OtherDomain),
+            _ if !region.valid => Some(Denial::Invalid),
+            (Some(denial), _) => Some(denial),
+            (None, Backing::Dma) => Some(Denial::KernelOnly),
+            (None, Backing::Window { .. }) if peer_of.is_none() => Some(Denial::Unknown),
+            (
+                None,
+                Backing::Window {
+                    binding: Some(binding),
+                    ..
+                },
+            ) if binding.qp.is_some() && binding.qp != peer_of => Some(Denial::OtherQp),
+            (None, Backing::OnDemand(_)) => out_of_range.or(Some(Denial::Unmapped)),
+            (None, _) => out_of_range,
+        }
+    }
+
+    /// The SGE of `buffers` that an access has failed on, and why.
+    pub(crate) fn first_denied(
+        &mut self,
+        buffers: Buffers<'_>,
+        domain: u64,
+        access: Access,
+    ) -> Option<(usize, Denied)> {
+        let denials = buffers.enumerate().filter_map(|(index, buffer)| {
+            let sge = buffer.sge();
+            let (address, key) = (sge.address, Key(sge.lkey));
+            let denial = self.denial(Remote { address, key }, sge.length, access, domain, None)?;
+            let harmless =
+                sge.length == 0 || (denial == Denial::KernelOnly && buffer.direct().is_some());
+            (!harmless).then_some((index, Denied(denial, "lkey", key)))
+        });
+        // That a page is unmapped is only what is left when nothing else is wrong.
+        denials.min_by_key(|(_, denied)| denied.0 == Denial::Unmapped)
     }
 }

@@ -99,18 +99,29 @@ pub trait Requester: AsAny + Send {
     /// The QP has become ready to send for the first time.
     fn start(&mut self, attributes: &QpAttributes);
 
-    /// The QP's time-outs or limits may have changed.
+    /// The QP's time-outs, limits or path may have changed.
     fn configure(&mut self, attributes: &QpAttributes);
 
     /// Sends what it can.
     fn run(&mut self, queue: &mut Sending<'_>) -> Wake;
+
+    /// Passes `put` the names and values that `rdma resource show -dd` prints.
+    fn describe(&self, _put: &mut dyn FnMut(&CStr, u32)) {}
 }
 
 /// Answers a connected peer. It runs with softirqs off, and must bound its work.
 pub trait Responder: AsAny + Send {
-    /// The QP's time-outs or limits may have changed.
+    /// The peer is about to be allowed `reads` outstanding reads and atomics.
+    fn make_room(&mut self, _reads: u8) -> Result {
+        Ok(())
+    }
+
+    /// The QP's time-outs, limits or path may have changed.
     fn configure(&mut self, attributes: &QpAttributes);
 
     /// Sends the answers that it still owes.
     fn run(&mut self, queue: &mut Receiving<'_>) -> Wake;
+
+    /// Passes `put` the names and values that `rdma resource show -dd` prints.
+    fn describe(&self, _put: &mut dyn FnMut(&CStr, u32)) {}
 }

@@ -6,7 +6,9 @@
 //! send half, any QP's receive half, an SRQ, regions, a CQ.
 
 mod alarm;
+mod explain;
 mod modify;
+mod patience;
 mod receive;
 mod receiving;
 mod send;
@@ -17,7 +19,14 @@ pub use receiving::Receiving;
 pub(crate) use sending::Halt;
 pub use sending::Sending;
 
-use crate::{cq::Cq, limits, srq::Srq, Device};
+use crate::{
+    cq::Cq,
+    engine::{Count, Counter},
+    limits,
+    log::{Gravity, Peer},
+    srq::Srq,
+    Device,
+};
 use core::ops::Deref;
 use ferrule_kapi::{
     abi::{Completion, Event, QpAttributes, QpCapacity, QpState, QpType, Qpn, Sge},
@@ -25,12 +34,13 @@ use ferrule_kapi::{
     new_spinlock_bh,
     sync::{GuardedSlot, SpinLockBh},
     task::{Context, Task},
+    trace,
 };
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Atomic, Full},
-        new_mutex, Arc, Mutex,
+        atomic::{Acquire, Atomic, Full, Relaxed},
+        new_mutex, rcu, Arc, Mutex,
     },
 };
 use receive::ReceiveHalf;
@@ -64,6 +74,12 @@ pub struct Qp {
     heard: Atomic<bool>,
     /// How long a doorbell with one request last took.
     trip: Atomic<u64>,
+    /// The number of the set that it counts in, or 0 for the port's counters.
+    pub(crate) counter_set: Atomic<u32>,
+    /// The time before which `ferrule inject` lets nothing flush, or 0.
+    flush_at: Atomic<u64>,
+    #[pin]
+    peer: SpinLockBh<Option<Peer>>,
     #[pin]
     control: Mutex<Control>,
     #[pin]
@@ -93,17 +109,70 @@ impl Qp {
 
     /// Moves from `from` to `to`, unless the state has changed meanwhile.
     fn step(&self, from: QpState, to: QpState) -> bool {
-        self.state.cmpxchg(from as u32, to as u32, Full).is_ok()
+        let stepped = self.state.cmpxchg(from as u32, to as u32, Full).is_ok();
+        if stepped {
+            trace::qp_state(&self.device.ib, self.number, from, to);
+        }
+        stepped
+    }
+
+    /// The domain of the buffers that it receives into.
+    #[inline]
+    fn receive_domain(&self) -> u64 {
+        self.srq.as_ref().map_or(self.domain, |srq| srq.domain)
+    }
+
+    pub(crate) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        self.send.lock().describe(put);
+        self.receive.lock().describe(put);
+    }
+
+    #[inline(never)]
+    fn add_in_set(&self, set: u32, counter: Counter, amount: u64) {
+        match self.device.counter_sets.get(set, &rcu::read_lock()) {
+            Some(set) => {
+                set.add(counter, amount);
+                self.device.sum_of_sets.add(counter, amount);
+            }
+            None => self.device.add(counter, amount),
+        }
     }
 
     /// Adds a completion to `cq`. A QP that loses one cannot go on.
     #[inline]
     fn publish(&self, cq: &Cq, work: WorkId, completion: &Completion, solicited: bool) -> bool {
+        trace::completion(&self.device.ib, self.number, completion);
         let stored = cq.push(work, self.number, completion, solicited);
-        if !stored && self.fail() {
-            self.owner.raise(Event::QpFatal);
+        if !stored {
+            self.crash("its CQ overran: it was full when another completion came");
         }
         stored
+    }
+
+    /// Fails the QP for a reason that no completion tells of.
+    #[cold]
+    pub(crate) fn crash(&self, cause: &str) {
+        if self.fail() {
+            self.record(Gravity::Failure, format_args!("{cause}"));
+            self.owner.raise(Event::QpFatal);
+        }
+    }
+
+    pub(crate) fn overrun_cqs(&self) {
+        self.send_cq.overrun();
+        self.receive_cq.overrun();
+        self.crash("`ferrule inject` made its CQs overrun");
+    }
+}
+
+impl Count for Qp {
+    #[inline]
+    fn add(&self, counter: Counter, amount: u64) {
+        match self.counter_set.load(Relaxed) {
+            _ if amount == 0 => {}
+            0 => self.device.add(counter, amount),
+            set => self.add_in_set(set, counter, amount),
+        }
     }
 }
 
@@ -120,6 +189,9 @@ impl QpHandle {
         setup: QpSetup<'_, Device>,
         creation: &mut Creation,
     ) -> Result<Self> {
+        if device.faults.is_dead() {
+            return Err(EIO);
+        }
         let mut capacity = setup.capacity;
         if setup.srq.is_some() {
             (capacity.receives, capacity.receive_sges) = (0, 0);
@@ -174,6 +246,9 @@ impl QpHandle {
             state: Atomic::new(QpState::Reset as u32),
             heard: Atomic::new(false),
             trip: Atomic::new(0),
+            counter_set: Atomic::new(0),
+            flush_at: Atomic::new(0),
+            peer <- new_spinlock_bh!(None),
             control <- new_mutex!(Control { attributes: QpAttributes::default(), retired: false }),
             send <- new_spinlock_bh!(SendHalf::new(sends)),
             receive <- new_spinlock_bh!(receive),

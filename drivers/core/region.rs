@@ -7,12 +7,13 @@ use crate::{
     limits::{Quota, Share},
 };
 use ferrule_kapi::{
-    abi::{Access, Key, Qpn, Status},
-    ib::{MappedPages, PageList, UserMemory},
+    abi::{Access, Key, Qpn},
+    ib::{MappedPages, OnDemandMemory, PageList, PinnedMemory, UserMemory},
     library::random_u32,
     sync::{GuardedSlot, GuardedTable},
 };
 use kernel::{
+    pr_warn_once,
     prelude::*,
     static_lock_class,
     sync::{
@@ -23,6 +24,16 @@ use kernel::{
 
 const REMOTE: Access = Access(Access::REMOTE_READ.0 | WRITING.0);
 const WRITING: Access = Access(Access::REMOTE_WRITE.0 | Access::REMOTE_ATOMIC.0);
+
+/// Why a key could not be changed: the rest of a sentence about the request.
+pub(crate) type Objection = &'static str;
+
+const UNKNOWN: Objection = "names a key that no region or window has";
+const OTHER_DOMAIN: Objection = "names a key of another protection domain";
+
+fn require(condition: bool, objection: Objection) -> Result<(), Objection> {
+    condition.then_some(()).ok_or(objection)
+}
 
 /// Where a bound window points.
 #[derive(Clone, Copy)]
@@ -38,7 +49,8 @@ pub(crate) struct Binding {
 pub(crate) enum Backing {
     /// The address of a kernel QP's SGE is a pointer.
     Dma,
-    User(UserMemory),
+    User(PinnedMemory),
+    OnDemand(OnDemandMemory),
     Fast(MappedPages),
     Window {
         per_qp: bool,
@@ -85,7 +97,7 @@ impl Region {
         match &mut self.backing {
             Backing::Window { binding, .. } => return binding.take(),
             Backing::Fast(pages) => pages.invalidate(),
-            Backing::Dma | Backing::User(_) => {}
+            Backing::Dma | Backing::User(_) | Backing::OnDemand(_) => {}
         }
         None
     }
@@ -120,6 +132,11 @@ impl Regions {
         let (quota, valid, length) = match &backing {
             Backing::Dma => (&self.regions, true, 0),
             Backing::User(memory) => (&self.regions, true, memory.span().len() as u64),
+            Backing::OnDemand(memory) => (
+                &self.regions,
+                true,
+                memory.span(&rcu::read_lock()).len() as u64,
+            ),
             Backing::Fast(_) => (&self.regions, false, 0),
             Backing::Window { .. } => (&self.windows, false, 0),
         };
@@ -150,7 +167,9 @@ impl Regions {
     pub(crate) fn add_dma(self: &Arc<Self>, domain: u64, access: Access) -> Result<RegionHandle> {
         // With virtual DMA, such a key would let a peer read and write any kernel address.
         if access.intersects(REMOTE) {
-            pr_warn!("a global rkey is not supported: it would open all memory to the network\n");
+            pr_warn_once!(
+                "a global rkey is not supported: it would open all memory to the network\n"
+            );
             return Err(EOPNOTSUPP);
         }
         self.add(domain, access, 0, Backing::Dma)
@@ -161,17 +180,18 @@ impl Regions {
         domain: u64,
         access: Access,
         address: u64,
-        pin: impl FnOnce() -> Result<UserMemory>,
+        memory: UserMemory,
     ) -> Result<RegionHandle> {
-        if access.intersects(Access::ON_DEMAND | Access::FLUSH_PERSISTENT) {
-            return Err(EOPNOTSUPP);
-        }
+        let backing = match memory {
+            UserMemory::Pinned(memory) => Backing::User(memory),
+            UserMemory::OnDemand(memory) => Backing::OnDemand(memory),
+        };
         let address = if access.contains(Access::ZERO_BASED) {
             0
         } else {
             address
         };
-        self.add(domain, access, address, Backing::User(pin()?))
+        self.add(domain, access, address, backing)
     }
 
     pub(crate) fn add_fast(
@@ -206,11 +226,9 @@ impl Regions {
         domain: u64,
         qpn: Qpn,
         rcu: &rcu::Guard,
-    ) -> Result<(), Status> {
+    ) -> Result<(), Objection> {
         match *operation {
-            Local::Invalidate(key) => self
-                .invalidate(key, domain, None, rcu)
-                .ok_or(Status::LocalOperation),
+            Local::Invalidate(key) => self.invalidate(key, domain, None, rcu),
             Local::Register {
                 key,
                 access,
@@ -224,7 +242,7 @@ impl Regions {
                     address,
                     length,
                 };
-                self.register(grant, rcu).ok_or(Status::LocalOperation)
+                self.register(grant, rcu)
             }
             Local::Bind {
                 window,
@@ -251,7 +269,7 @@ impl Regions {
                     address,
                     qp: Some(qpn),
                 };
-                self.bind(window, grant, binding, rcu).ok_or(Status::Bind)
+                self.bind(window, grant, binding, rcu)
             }
         }
     }
@@ -263,58 +281,82 @@ impl Regions {
         domain: u64,
         peer_of: Option<Qpn>,
         rcu: &rcu::Guard,
-    ) -> Option<()> {
-        let mut region = self.table.write(key.index(), rcu)?;
-        let allowed = match region.backing {
-            Backing::Fast(_) => {
-                peer_of.is_none() || !region.valid || region.grant.access.intersects(REMOTE)
-            }
-            Backing::Window { per_qp, binding } => {
-                per_qp
-                    && peer_of.is_none_or(|_| binding.is_some_and(|binding| binding.qp == peer_of))
-            }
-            Backing::Dma | Backing::User(_) => false,
-        };
+    ) -> Result<(), Objection> {
+        let mut region = self.table.write(key.index(), rcu).ok_or(UNKNOWN)?;
+        require(region.grant.domain == domain, OTHER_DOMAIN)?;
         // A consumer may invalidate a free region with the key that it will give it next.
         let named = region.grant.key == key || (peer_of.is_none() && !region.valid);
-        if !allowed || !named || region.grant.domain != domain || region.windows.load(Relaxed) != 0
-        {
-            return None;
-        }
+        require(named, "names a key that is out of date")?;
+        match region.backing {
+            Backing::Fast(_) => require(
+                peer_of.is_none() || !region.valid || region.grant.access.intersects(REMOTE),
+                "names a region that has no remote rights",
+            ),
+            Backing::Window {
+                per_qp: true,
+                binding,
+            } => require(
+                peer_of.is_none() || binding.is_some_and(|binding| binding.qp == peer_of),
+                "names a window that this QP has not bound",
+            ),
+            _ => Err("names neither a fast registration nor a window of type 2"),
+        }?;
+        require(
+            region.windows.load(Relaxed) == 0,
+            "names a region that has windows bound to it",
+        )?;
         let binding = region.end();
         drop(region);
         self.unbind(binding, rcu);
-        Some(())
+        Ok(())
     }
 
-    fn register(&self, grant: Grant, rcu: &rcu::Guard) -> Option<()> {
-        let mut region = self.table.write(grant.key.index(), rcu)?;
-        let free = !region.valid && region.grant.domain == grant.domain;
-        match &mut region.backing {
-            Backing::Fast(pages) if free => pages.register(),
-            _ => return None,
-        }
+    fn register(&self, grant: Grant, rcu: &rcu::Guard) -> Result<(), Objection> {
+        let mut region = self.table.write(grant.key.index(), rcu).ok_or(UNKNOWN)?;
+        require(region.grant.domain == grant.domain, OTHER_DOMAIN)?;
+        require(
+            !region.valid,
+            "names a region that has not been invalidated",
+        )?;
+        let Backing::Fast(pages) = &mut region.backing else {
+            return Err("names a region that is not one for fast registration");
+        };
+        pages.register();
         (region.grant, region.valid) = (grant, true);
-        Some(())
+        Ok(())
     }
 
-    fn bind(&self, window: Key, grant: Grant, binding: Binding, rcu: &rcu::Guard) -> Option<()> {
+    fn bind(
+        &self,
+        window: Key,
+        grant: Grant,
+        binding: Binding,
+        rcu: &rcu::Guard,
+    ) -> Result<(), Objection> {
         // An empty range only takes a window of type 1 off its region.
         let binding = Some(binding).filter(|_| grant.length != 0);
         if let Some(binding) = binding {
-            let region = self.table.read(binding.region.index(), rcu)?;
-            let mut needed = Access::BIND;
-            if grant.access.intersects(WRITING) {
-                needed = needed | Access::LOCAL_WRITE;
-            }
-            let bindable = matches!(region.backing, Backing::User(_))
-                && region.valid
-                && region.grant.allows(binding.region, grant.domain, needed)
-                && !region.grant.access.contains(Access::ZERO_BASED);
-            region
-                .grant
-                .offset_of(binding.address, grant.length)
-                .filter(|_| bindable)?;
+            let region = self
+                .table
+                .read(binding.region.index(), rcu)
+                .ok_or(UNKNOWN)?;
+            let allows = |access| region.grant.allows(binding.region, grant.domain, access);
+            let is_users = matches!(region.backing, Backing::User(_) | Backing::OnDemand(_));
+            require(
+                is_users && region.valid && allows(Access::default()),
+                "names no region of this protection domain",
+            )?;
+            require(
+                allows(Access::BIND),
+                "names a region without the right MW_BIND",
+            )?;
+            require(
+                allows(Access::LOCAL_WRITE) || !grant.access.intersects(WRITING),
+                "would allow writes to a region without the right LOCAL_WRITE",
+            )?;
+            require(!allows(Access::ZERO_BASED), "names a zero-based region")?;
+            let inside = region.grant.offset_of(binding.address, grant.length);
+            require(inside.is_some(), "reaches outside its region")?;
             region.windows.add(1, Relaxed);
         }
         let previous = self.point(window, grant, binding, rcu);
@@ -329,24 +371,26 @@ impl Regions {
         grant: Grant,
         new: Option<Binding>,
         rcu: &rcu::Guard,
-    ) -> Option<Option<Binding>> {
-        let mut region = self.table.write(window.index(), rcu)?;
-        let same_domain = region.grant.domain == grant.domain;
+    ) -> Result<Option<Binding>, Objection> {
+        let mut region = self.table.write(window.index(), rcu).ok_or(UNKNOWN)?;
+        require(region.grant.domain == grant.domain, OTHER_DOMAIN)?;
         let Backing::Window { per_qp, binding } = &mut region.backing else {
-            return None;
+            return Err("names a key that is not a window's");
         };
-        let allowed = if *per_qp {
-            binding.is_none() && new.is_some()
+        if *per_qp {
+            require(
+                binding.is_none(),
+                "names a window of type 2 that is still bound",
+            )?;
+            require(new.is_some(), "gives a window of type 2 an empty range")?;
         } else {
-            !grant.access.contains(Access::ZERO_BASED)
-        };
-        if !allowed || !same_domain {
-            return None;
+            let zero_based = grant.access.contains(Access::ZERO_BASED);
+            require(!zero_based, "would make a window of type 1 zero-based")?;
         }
         let qp = new.and_then(|new| new.qp).filter(|_| *per_qp);
         let previous = core::mem::replace(binding, new.map(|new| Binding { qp, ..new }));
         (region.grant, region.valid) = (grant, new.is_some());
-        Some(previous)
+        Ok(previous)
     }
 
     fn unbind(&self, binding: Option<Binding>, rcu: &rcu::Guard) {

@@ -5,7 +5,11 @@
 //! All our devices share rxe's driver ID, so ib_core's own ways to find or remove a driver's
 //! devices would mix them up with rxe's. This keeps a list of its own.
 
-use crate::{Device, Provider};
+use crate::{
+    host::{Host, HOST},
+    log::Log,
+    Device, Provider,
+};
 use ferrule_kapi::{
     ib::{LinkType, OnNewLink, Unregistered},
     library::random_u32,
@@ -30,7 +34,7 @@ pub(crate) struct DeviceList {
 }
 
 impl DeviceList {
-    fn find(&self, wanted: impl Fn(&Device) -> bool) -> Option<Arc<Device>> {
+    pub(crate) fn find(&self, wanted: impl Fn(&Device) -> bool) -> Option<Arc<Device>> {
         self.devices
             .lock()
             .iter()
@@ -108,6 +112,7 @@ impl OnShutdown for DeviceList {
 struct Factory {
     provider: KBox<dyn Provider>,
     list: Arc<DeviceList>,
+    log: Arc<Log>,
 }
 
 impl OnNewLink for Factory {
@@ -122,7 +127,11 @@ impl OnNewLink for Factory {
         }
         let namespace = netdev.namespace(&Rtnl::lock()).ok_or(ENODEV)?;
         let unregistered = Unregistered::new(&namespace)?;
-        let device = Device::new(unregistered.reference(), self.list.clone())?;
+        let device = Device::new(
+            unregistered.reference(),
+            self.list.clone(),
+            self.log.clone(),
+        )?;
         let _setup = device.setup.lock();
         self.list.add(&device, netdev, &namespace)?;
         let result = self
@@ -159,6 +168,7 @@ fn guid(netdev: &NetDevice) -> [u8; 8] {
 pub struct Registration {
     links: KVec<LinkType>,
     list: Arc<DeviceList>,
+    host: Arc<Host>,
     // Netdevs may go while the devices are being removed, so these outlast `drop`.
     _notifier: Pin<KBox<NetDeviceNotifier<DeviceList>>>,
     _modules: Pin<KBox<Notifier<ModuleExit, DeviceList>>>,
@@ -176,13 +186,27 @@ impl Registration {
         let mut registration = Self {
             links: KVec::with_capacity(link_types.len(), GFP_KERNEL)?,
             _notifier: KBox::pin_init(NetDeviceNotifier::new(list.clone()), GFP_KERNEL)?,
-            _modules: Notifier::new(list.clone(), DeviceList::module_exited)?,
+            _modules: Notifier::<ModuleExit, _>::new(list.clone(), DeviceList::module_exited)?,
             _shutdown: KBox::pin_init(ShutdownHook::new(list.clone()), GFP_KERNEL)?,
             list: list.clone(),
+            host: HOST.get().ok_or(ENODEV)?,
         };
+        registration
+            .host
+            .lists
+            .lock()
+            .push(list.clone(), GFP_KERNEL)?;
+        let log = registration.host.log.clone();
         list.reaper.open(list.clone());
         let provider = KBox::new(provider, GFP_KERNEL)?;
-        let factory = Arc::new(Factory { provider, list }, GFP_KERNEL)?;
+        let factory = Arc::new(
+            Factory {
+                provider,
+                list,
+                log,
+            },
+            GFP_KERNEL,
+        )?;
         for name in link_types {
             registration
                 .links
@@ -200,5 +224,7 @@ impl Drop for Registration {
             device.remove();
             self.list.unlist(&device);
         }
+        let mut lists = self.host.lists.lock();
+        lists.retain(|list| !Arc::ptr_eq(list, &self.list));
     }
 }

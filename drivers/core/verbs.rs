@@ -3,6 +3,7 @@
 //! Leads each verb to the object that carries it out.
 
 use crate::{
+    counters::CounterSet,
     cq::Cq,
     device::Address,
     engine::{Allowed, Counter, Queue},
@@ -44,6 +45,7 @@ impl Driver for Device {
     type Srq = Arc<Srq>;
     type Qp = QpHandle;
     type Region = RegionHandle;
+    type CounterSet = Slot<CounterSet>;
 
     const COUNTERS: &'static [&'static CStr] = Counter::NAMES;
     const GIDS: u16 = limits::GIDS;
@@ -55,7 +57,7 @@ impl Driver for Device {
 
     fn describe_port(&self, attributes: &mut raw::ib_port_attr) {
         attributes.max_msg_sz = self.port().map_or(0, |port| port.max_message());
-        let violations = self.counters.total(Counter::WrongQkey as usize);
+        let violations = self.counter_with_sets(Counter::WrongQkey as usize);
         attributes.qkey_viol_cntr = violations.min(u16::MAX.into()) as u32;
     }
 
@@ -65,6 +67,30 @@ impl Driver for Device {
 
     fn counter(&self, index: usize) -> u64 {
         self.counters.total(index)
+    }
+
+    fn counter_with_sets(&self, index: usize) -> u64 {
+        self.counter(index)
+            .wrapping_add(self.sum_of_sets.get(index))
+    }
+
+    fn create_counter_set(&self) -> Result<(Slot<CounterSet>, u32)> {
+        let (sets, numbers) = (&self.counter_sets, 1..=limits::OBJECTS);
+        let set = sets.insert(numbers, CounterSet::new(), GFP_KERNEL_ACCOUNT)?;
+        let number = set.index();
+        Ok((set, number))
+    }
+
+    fn counter_in_set(set: &Slot<CounterSet>, index: usize) -> u64 {
+        set.value().get(index)
+    }
+
+    fn bind_counter_set(qp: &QpHandle, set: Option<&Slot<CounterSet>>) {
+        qp.counter_set.store(set.map_or(0, Slot::index), Relaxed);
+    }
+
+    fn is_active(&self) -> bool {
+        self.is_port_active()
     }
 
     fn prepare_removal(&self) {
@@ -154,8 +180,12 @@ impl Driver for Device {
         qp.status()
     }
 
+    fn describe_qp(qp: &QpHandle, put: &mut dyn FnMut(&CStr, u32)) {
+        qp.describe(put);
+    }
+
     fn abandon_qp(qp: &QpHandle) {
-        qp.fail_and_flush();
+        qp.abandon();
     }
 
     fn may_send(qp: &QpHandle) -> bool {
@@ -195,9 +225,9 @@ impl Driver for Device {
         pd: &Pd,
         access: Access,
         address: u64,
-        pin: impl FnOnce() -> Result<UserMemory>,
+        memory: UserMemory,
     ) -> Result<RegionHandle> {
-        self.regions.add_user(pd.domain, access, address, pin)
+        self.regions.add_user(pd.domain, access, address, memory)
     }
 
     fn create_fast_region(&self, pd: &Pd, pages: Arc<PageList>) -> Result<RegionHandle> {

@@ -5,7 +5,7 @@
 
 kapi := $(obj)/drivers/kapi
 
-drivers/kapi/ferrule_kapi-y += drivers/kapi/bindings.o drivers/kapi/shims.o
+drivers/kapi/ferrule_kapi-y += drivers/kapi/bindings.o drivers/kapi/shims.o drivers/kapi/tracepoints.o
 $(kapi)/exports_generated.h: $(kapi)/shims.o
 CFLAGS_REMOVE_drivers/kapi/shims.o := -Wmissing-prototypes -Wmissing-declarations
 

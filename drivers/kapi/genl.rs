@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A generic netlink family with commands, dumps and one multicast group, in every namespace.
+//! A generic netlink family with commands, dumps and at most one multicast group, in every namespace.
 //!
 //! The `kernel` crate's families can only multicast, and only in the first namespace.
 
@@ -12,6 +12,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
+    task::Kuid,
     types::Opaque,
 };
 
@@ -31,7 +32,7 @@ pub struct Description {
     /// Its version.
     pub version: u32,
     /// The name of its multicast group.
-    pub group: &'static CStr,
+    pub group: Option<&'static CStr>,
     /// The attributes of requests. Any other is refused.
     pub attributes: &'static [(u16, Policy)],
     /// The commands that change something. They need `CAP_NET_ADMIN`.
@@ -143,6 +144,7 @@ impl Message<'_> {
 /// One instalment of a dump.
 pub struct Dump<'a> {
     skb: *mut c::sk_buff,
+    callback: *mut c::netlink_callback,
     request: &'a Request<'a>,
     position: &'a mut u64,
 }
@@ -151,6 +153,16 @@ impl Dump<'_> {
     /// The least key that has not been dumped yet.
     pub fn position(&self) -> u64 {
         *self.position
+    }
+
+    /// Whether whoever asked for the dump is `owner`, or has `CAP_NET_ADMIN`.
+    pub fn may_read(&self, owner: Option<Kuid>) -> bool {
+        let owner = owner.map(Kuid::into_raw);
+        let owner = owner
+            .as_ref()
+            .map_or(core::ptr::null(), core::ptr::from_ref);
+        // SAFETY: The dump is running, and the owner is null or valid.
+        unsafe { c::netlink_may_read(self.callback, owner.cast()) }
     }
 
     /// Adds an entry, unless an earlier instalment had it. Keys must rise. Pass an error on: if it
@@ -252,7 +264,7 @@ impl Family {
             };
         }
 
-        copy_name(&mut group.name, description.group)?;
+        copy_name(&mut group.name, description.group.unwrap_or_default())?;
         let group = KBox::new(group, GFP_KERNEL)?;
         copy_name(&mut raw.name, description.name)?;
         raw.version = description.version;
@@ -261,7 +273,7 @@ impl Family {
         raw.set_parallel_ops(1);
         (raw.ops, raw.n_ops) = (operations.as_ptr(), operations.len().try_into()?);
         (raw.policy, raw.maxattr) = (policies.as_ptr(), last.into());
-        (raw.mcgrps, raw.n_mcgrps) = (&raw const *group, 1);
+        (raw.mcgrps, raw.n_mcgrps) = (&raw const *group, description.group.is_some().into());
         let family = pin_init!(Self {
             raw: Opaque::new(raw),
             tables: (operations, policies, group),
@@ -327,6 +339,7 @@ impl Family {
             // Netlink calls again after `EMSGSIZE`, if the buffer holds anything.
             let mut dump = Dump {
                 skb,
+                callback,
                 request,
                 position,
             };

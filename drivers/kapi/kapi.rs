@@ -19,6 +19,7 @@ pub mod shutdown;
 pub mod sync;
 pub mod task;
 pub mod tcp;
+pub mod trace;
 
 /// The C declarations, and the shims for those that are inline functions or macros.
 #[allow(dead_code, improper_ctypes, non_snake_case, unreachable_pub)]
@@ -34,10 +35,14 @@ module! {
     license: "GPL",
 }
 
-struct Kapi;
+struct Kapi {
+    _faults: sync::Installed<ib::FaultQueue>,
+}
 
 impl kernel::Module for Kapi {
     fn init(_module: &'static ThisModule) -> Result<Self> {
-        Ok(Self)
+        Ok(Self {
+            _faults: ib::FaultQueue::install()?,
+        })
     }
 }

@@ -7,6 +7,8 @@
 #include "shims/genl.c"
 #include "shims/ib.c"
 #include "shims/netdev.c"
+#include "shims/paging.c"
 #include "shims/skb.c"
 #include "shims/socket.c"
 #include "shims/sync.c"
+#include "shims/trace.c"

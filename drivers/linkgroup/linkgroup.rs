@@ -64,7 +64,7 @@ impl kernel::Module for Module {
         let family = genl::Family::new(module, &netlink::DESCRIPTION)?;
         let hosts = Running(Hosts::start(family.clone())?);
         Ok(Self {
-            _reboot: Notifier::new(hosts.0.clone(), |hosts, ()| hosts.stop())?,
+            _reboot: Notifier::<Reboot, _>::new(hosts.0.clone(), |hosts, ()| hosts.stop())?,
             _netlink: genl::Registration::new(family, hosts.0.clone())?,
             _ulp: tcp::Registration::new(module, hosts.0.clone())?,
             _hosts: hosts,

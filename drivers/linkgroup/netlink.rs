@@ -20,7 +20,7 @@ const TIMEOUT_RANGE: core::ops::RangeInclusive<u64> = 1000..=3_600_000;
 pub(crate) const DESCRIPTION: Description = Description {
     name: uapi::FAMILY_NAME,
     version: uapi::FAMILY_VERSION as u32,
-    group: uapi::MONITOR_GROUP,
+    group: Some(uapi::MONITOR_GROUP),
     attributes: &[
         (Attribute::Local as u16, Policy::Binary(16)),
         (Attribute::Link as u16, Policy::Uint),

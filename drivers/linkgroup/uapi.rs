@@ -7,6 +7,8 @@
 
 use core::ffi::CStr;
 
+include!("../numbered.rs");
+
 pub(crate) const FAMILY_NAME: &CStr = c"ferrule-lg";
 pub(crate) const FAMILY_VERSION: u8 = 1;
 pub(crate) const MONITOR_GROUP: &CStr = c"monitor";
@@ -14,26 +16,6 @@ pub(crate) const ULP_NAME: &CStr = c"ferrule";
 pub(crate) const SOL_FERRULE: i32 = 0x4652;
 pub(crate) const OPTION_INFO: i32 = 1;
 pub(crate) const KEY_LEN: usize = 32;
-
-/// Declares an enum that is numbered from 1.
-macro_rules! numbered {
-    ($(#[$meta:meta])* $name:ident { $first:ident, $($rest:ident,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(crate) enum $name {
-            $first = 1,
-            $($rest,)*
-        }
-
-        impl $name {
-            pub(crate) const ALL: &[Self] = &[Self::$first, $(Self::$rest,)*];
-
-            pub(crate) fn from_number(number: u64) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| *value as u64 == number)
-            }
-        }
-    };
-}
 
 numbered! {
     Command {

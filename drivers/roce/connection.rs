@@ -5,11 +5,15 @@
 use crate::{
     flow::{Egress, Flow},
     receive::Train,
-    transport::{self, packet::Body, Resource, UnreliableRequester, UnreliableResponder},
+    transport::{
+        self,
+        packet::{Body, Header},
+        Resource, UnreliableRequester, UnreliableResponder,
+    },
 };
 use ferrule_core::{
     engine::{Count, Counter},
-    Receiving, Requester, Responder, Sending, Transport, Wake,
+    Backlog, Receiving, Requester, Responder, Sending, Transport, Wake,
 };
 use ferrule_kapi::{
     abi::{QpAttributes, QpType, Qpn},
@@ -17,12 +21,17 @@ use ferrule_kapi::{
     task::{current_cpu, now},
 };
 use kernel::{
+    alloc::Flags,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
         Arc,
     },
 };
+
+fn resources(reads: u8, flags: Flags) -> Result<KVec<Resource>> {
+    Ok(KVec::from_elem(Resource::default(), reads.into(), flags)?)
+}
 
 pub(crate) fn connect(
     egress: &Arc<Egress>,
@@ -41,11 +50,7 @@ pub(crate) fn connect(
     };
     let receiver = match qp_type {
         QpType::Rc => {
-            let resources = KVec::from_elem(
-                Resource::default(),
-                attributes.max_reads_in.into(),
-                GFP_KERNEL_ACCOUNT,
-            )?;
+            let resources = resources(attributes.max_reads_in, GFP_KERNEL_ACCOUNT)?;
             Some(Receiver::Reliable(transport::Responder::new(
                 attributes, resources,
             )))
@@ -57,6 +62,7 @@ pub(crate) fn connect(
         let responder = RoceResponder {
             receiver,
             flow: flow(),
+            backlog: Backlog::default(),
             answer_cpu: answer_cpu.clone(),
         };
         KBox::new(responder, GFP_KERNEL_ACCOUNT)
@@ -68,6 +74,7 @@ pub(crate) fn connect(
         qpn,
         sender,
         flow: flow(),
+        backlog: Backlog::default(),
         answer_cpu,
     };
     Ok(Transport {
@@ -85,6 +92,7 @@ pub(crate) struct RoceRequester {
     qpn: Qpn,
     sender: Sender,
     flow: Flow,
+    backlog: Backlog<Header>,
     /// One more than the CPU from which the QP's responder last sent, or 0.
     answer_cpu: Arc<Atomic<u32>>,
 }
@@ -93,15 +101,19 @@ impl RoceRequester {
     #[inline]
     pub(crate) fn receive(&mut self, train: &mut Train<'_>, queue: &mut Sending<'_>) -> Wake {
         match &mut self.sender {
-            Sender::Unreliable(_) => train.discard(Counter::Malformed),
-            _ if !train.envelope.answers(self.flow.path()) => train.discard(Counter::WrongSource),
+            Sender::Unreliable(_) => queue.add(Counter::Malformed, train.discard()),
+            _ if !train.envelope.answers(self.flow.path()) => {
+                queue.add(Counter::WrongSource, train.discard())
+            }
             Sender::Reliable(engine) => {
                 let (now, congested) = (queue.now(), train.envelope.met_congestion());
-                train.drain(|header, data| {
+                train.drain(queue, |header, data, queue| {
                     if congested && matches!(header.body, Body::ReadResponse(..)) {
                         engine.congested();
                     }
-                    engine.handle(now, header, data, queue);
+                    if !self.backlog.is_empty() || !engine.handle(now, header, data, queue) {
+                        self.backlog.hold(*header, data, queue);
+                    }
                 });
             }
         }
@@ -110,7 +122,15 @@ impl RoceRequester {
 
     #[inline(never)]
     fn send(&mut self, queue: &mut Sending<'_>) -> Wake {
-        let mut wire = self.flow.open(queue.rcu());
+        if let Sender::Reliable(engine) = &mut self.sender {
+            self.backlog
+                .replay(|header, data| engine.handle(queue.now(), header, data, queue));
+            // The peer has answered, so the wait for a page must not use up retries.
+            if !self.backlog.is_empty() {
+                return Wake::Never;
+            }
+        }
+        let mut wire = self.flow.open(queue.device(), queue.rcu());
         let deadline = match &mut self.sender {
             Sender::Reliable(engine) => engine.poll(queue.now(), queue, &mut wire),
             Sender::Unreliable(engine) => {
@@ -131,8 +151,16 @@ impl Requester for RoceRequester {
     }
 
     fn configure(&mut self, attributes: &QpAttributes) {
+        self.flow.configure(attributes);
         if let Sender::Reliable(engine) = &mut self.sender {
             engine.configure(attributes);
+        }
+    }
+
+    fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        match &self.sender {
+            Sender::Reliable(engine) => engine.describe(put),
+            Sender::Unreliable(engine) => engine.describe(put),
         }
     }
 
@@ -156,6 +184,7 @@ enum Receiver {
 pub(crate) struct RoceResponder {
     receiver: Receiver,
     flow: Flow,
+    backlog: Backlog<Header>,
     answer_cpu: Arc<Atomic<u32>>,
 }
 
@@ -163,33 +192,42 @@ impl RoceResponder {
     #[inline]
     pub(crate) fn receive(&mut self, train: &mut Train<'_>, queue: &mut Receiving<'_>) -> Wake {
         if !train.envelope.answers(self.flow.path()) {
-            train.discard(Counter::WrongSource);
-            return Wake::Never;
+            if let packets @ 1.. = train.discard() {
+                queue.wrong_source(train.envelope.source());
+                queue.add(Counter::WrongSource, packets - 1);
+            }
+            return self.run(queue);
         }
+        let backlog = &mut self.backlog;
         let engine = match &mut self.receiver {
             Receiver::Reliable(engine) => engine,
             Receiver::Unreliable(engine) => {
-                train.drain(|header, data| {
+                train.drain(queue, |header, data, queue| {
                     if !header.unreliable {
                         return queue.count(Counter::Malformed);
                     }
                     queue.heard_from_peer();
-                    engine.handle(header, data, queue);
+                    if !backlog.is_empty() || !engine.handle(header, data, queue) {
+                        backlog.hold(*header, data, queue);
+                    }
                 });
-                return Wake::Never;
+                return self.run(queue);
             }
         };
-        let mut wire = self.flow.open(queue.rcu());
+        let mut wire = self.flow.open(queue.device(), queue.rcu());
+        backlog.replay(|header, data| engine.handle(header, data, queue, &mut wire));
         let mut heard = false;
         let congested = train.envelope.met_congestion();
-        train.drain(|header, data| {
+        train.drain(queue, |header, data, queue| {
             if header.unreliable {
                 return queue.count(Counter::Malformed);
             }
             if !core::mem::replace(&mut heard, true) {
                 queue.heard_from_peer();
             }
-            engine.handle(header, data, queue, &mut wire);
+            if !backlog.is_empty() || !engine.handle(header, data, queue, &mut wire) {
+                backlog.hold(*header, data, queue);
+            }
         });
         if congested && heard {
             engine.congested(now());
@@ -201,18 +239,44 @@ impl RoceResponder {
 }
 
 impl Responder for RoceResponder {
+    fn make_room(&mut self, reads: u8) -> Result {
+        match &mut self.receiver {
+            Receiver::Reliable(engine) if engine.room() < reads.into() => {
+                engine.grow(resources(reads, GFP_ATOMIC)?)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn configure(&mut self, attributes: &QpAttributes) {
+        self.flow.configure(attributes);
         if let Receiver::Reliable(engine) = &mut self.receiver {
             engine.configure(attributes);
         }
     }
 
+    #[inline(never)]
     fn run(&mut self, queue: &mut Receiving<'_>) -> Wake {
-        let Receiver::Reliable(engine) = &mut self.receiver else {
-            return Wake::Never;
-        };
-        let mut wire = self.flow.open(queue.rcu());
-        engine.poll(queue, &mut wire);
-        wire.close(None, queue)
+        let backlog = &mut self.backlog;
+        match &mut self.receiver {
+            Receiver::Unreliable(engine) => {
+                backlog.replay(|header, data| engine.handle(header, data, queue));
+                Wake::Never
+            }
+            Receiver::Reliable(engine) => {
+                let mut wire = self.flow.open(queue.device(), queue.rcu());
+                backlog.replay(|header, data| engine.handle(header, data, queue, &mut wire));
+                engine.poll(queue, &mut wire);
+                wire.close(None, queue)
+            }
+        }
+    }
+
+    fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        match &self.receiver {
+            Receiver::Reliable(engine) => engine.describe(put),
+            Receiver::Unreliable(engine) => engine.describe(put),
+        }
     }
 }

@@ -6,6 +6,7 @@ mod pacer;
 mod run;
 
 use crate::transport::{envelope::Envelope, icrc::Icrc};
+use ferrule_core::Device;
 use ferrule_kapi::{
     abi::{Path, QpAttributes, QpType, Qpn},
     library::random_u32,
@@ -121,6 +122,14 @@ impl Flow {
         &self.state.course.path
     }
 
+    /// Follows a connected QP's path, which may have changed while it was drained.
+    pub(crate) fn configure(&mut self, attributes: &QpAttributes) {
+        let (state, path) = (&mut self.state, &attributes.path);
+        if !state.datagrams && state.course.path != *path {
+            state.course = Course::new(path, source_port(path, state.qpn, attributes.peer));
+        }
+    }
+
     /// Keeps the next packets behind those that `cpu` has sent.
     pub(crate) fn follow(&mut self, cpu: u32) {
         self.state.cpu = Some(cpu);
@@ -128,7 +137,7 @@ impl Flow {
 
     /// Starts a run. Softirqs must be off.
     #[inline]
-    pub(crate) fn open<'a>(&'a mut self, rcu: &'a rcu::Guard) -> Run<'a> {
-        Run::new(&self.egress, &mut self.state, rcu)
+    pub(crate) fn open<'a>(&'a mut self, device: &'a Device, rcu: &'a rcu::Guard) -> Run<'a> {
+        Run::new(&self.egress, &mut self.state, device, rcu)
     }
 }

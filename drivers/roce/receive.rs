@@ -17,6 +17,7 @@ use ferrule_core::{
 use ferrule_kapi::{
     abi::Path,
     net::{Incoming, Segments},
+    trace,
 };
 use kernel::sync::rcu;
 
@@ -34,8 +35,6 @@ pub(crate) struct Train<'a> {
     /// Whether the packets' IPv4 IDs rise by one. Receive offload also merges equal ones.
     ids_rise: bool,
     handler: Handler,
-    packets: u32,
-    bytes: u32,
 }
 
 impl Train<'_> {
@@ -64,13 +63,20 @@ impl Train<'_> {
     }
 
     /// Passes `handle` each intact packet, as long as they are for the same handler.
+    ///
+    /// `counters` is what `handle` gets too, and what the packets count in.
     #[inline(always)]
-    pub(crate) fn drain(&mut self, mut handle: impl FnMut(&Header, &[u8])) {
+    pub(crate) fn drain<C: Count>(
+        &mut self,
+        counters: &mut C,
+        mut handle: impl FnMut(&Header, &[u8], &mut C),
+    ) {
+        let (mut packets, mut bytes) = (0, 0);
         while !self.is_empty() {
             let whole = self.segments.current();
             let ours = Handler::of(whole) == Some(self.handler);
             let Some((packet, icrc)) = whole.split_last_chunk::<ICRC>().filter(|_| ours) else {
-                return;
+                break;
             };
             let id = |rise| {
                 self.envelope
@@ -83,23 +89,28 @@ impl Train<'_> {
                 self.ids_rise = !intact;
             }
             match Header::parse(packet) {
-                None => self.device.count(Counter::Malformed),
+                None => self.device.count(Header::flaw(packet)),
                 Some(_) if !intact => self.device.count(Counter::BadChecksum),
+                Some((header, _)) if self.device.loses_packet(header.destination) => {}
                 Some((header, data)) => {
-                    self.packets += 1;
-                    self.bytes += whole.len() as u32;
-                    handle(&header, data);
+                    packets += 1;
+                    bytes += whole.len() as u64;
+                    trace::packet_received(self.device.ib(), packet);
+                    handle(&header, data, counters);
                 }
             }
             self.advance();
         }
+        counters.add(Counter::ReceivedPackets, packets);
+        counters.add(Counter::ReceivedBytes, bytes);
     }
 
-    /// Drops the packets for the current handler, and counts them under `reason`.
+    /// Drops the packets for the current handler, and returns their number.
     #[inline(never)]
-    pub(crate) fn discard(&mut self, reason: Counter) {
-        let device = self.device;
-        self.drain(|_, _| device.count(reason));
+    pub(crate) fn discard(&mut self) -> u64 {
+        let mut packets = 0;
+        self.drain(&mut { self.device }, |_, _, _| packets += 1);
+        packets
     }
 
     #[inline(never)]
@@ -112,9 +123,9 @@ impl Train<'_> {
         if path.source.is_ipv4() != self.envelope.is_ipv4()
             || path.destination.is_ipv4() != self.envelope.is_ipv4()
         {
-            return self.discard(Counter::WrongSource);
+            return device.add(Counter::WrongSource, self.discard());
         }
-        self.drain(|header, data| {
+        self.drain(&mut { device }, |header, data, _| {
             if let Body::Datagram {
                 qkey,
                 source,
@@ -156,8 +167,6 @@ pub(crate) fn receive(device: &Device, packets: &Incoming<'_>, spare: &mut [u8],
         index: 0,
         ids_rise: true,
         handler: Handler::Datagram,
-        packets: 0,
-        bytes: 0,
     };
     while let Some(handler) = train.next_handler() {
         train.handler = handler;
@@ -177,10 +186,11 @@ pub(crate) fn receive(device: &Device, packets: &Incoming<'_>, spare: &mut [u8],
                 continue;
             }
         };
-        if found.is_none() {
-            train.discard(Counter::UnknownQp);
+        if let (None, Handler::Requester(qpn) | Handler::Responder(qpn)) = (found, handler) {
+            match train.discard() {
+                0 => {}
+                packets => device.missed(qpn, &envelope.path(), packets, rcu),
+            }
         }
     }
-    device.add(Counter::ReceivedPackets, train.packets.into());
-    device.add(Counter::ReceivedBytes, train.bytes.into());
 }

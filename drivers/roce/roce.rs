@@ -12,7 +12,6 @@ mod endpoint;
 mod flow;
 mod port;
 mod receive;
-mod shelf;
 mod transport;
 
 module! {

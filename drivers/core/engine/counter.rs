@@ -62,8 +62,22 @@ counters! {
     BadChecksum = c"icrc_errors",
     /// Packets dropped because their addresses were not those of the QP's connection.
     WrongSource = c"wrong_source",
-    /// Packets dropped because their QP does not exist or is not ready.
+    /// Packets dropped because their QP does not exist.
     UnknownQp = c"unknown_qp",
+    /// Packets dropped because their QP is not ready for them, has failed, or is of another type.
+    QpNotReady = c"qp_not_ready",
+    /// Packets dropped for a P_Key other than the default one.
+    WrongPkey = c"wrong_pkey",
+    /// Responses dropped because no request waits for them.
+    UnexpectedResponse = c"unexpected_response",
+    /// Reads and atomics dropped because the peer has more outstanding than it agreed to.
+    TooManyReads = c"too_many_reads",
+    /// UC packets dropped because an earlier one of their message was.
+    BrokenMessage = c"broken_message",
+    /// Packets dropped because too many wait for a page fault.
+    BacklogFull = c"backlog_full",
+    /// Packets dropped by `ferrule inject`.
+    InjectedLoss = c"injected_loss",
     /// Datagrams dropped for a wrong Q_Key.
     WrongQkey = c"wrong_qkey",
     /// Unreliable messages dropped because no receive was posted.

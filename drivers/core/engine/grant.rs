@@ -2,6 +2,7 @@
 
 //! The check that stands before every access to registered memory.
 
+use super::Denial;
 use ferrule_kapi::abi::{Access, Key};
 
 /// What the holder of a key may do.
@@ -31,5 +32,24 @@ impl Grant {
     pub fn offset_of(&self, address: u64, length: u64) -> Option<u64> {
         let offset = address.checked_sub(self.address)?;
         (offset.checked_add(length)? <= self.length).then_some(offset)
+    }
+
+    /// Why [`Self::allows`] says no.
+    pub fn key_denial(&self, key: Key, domain: u64, access: Access) -> Option<Denial> {
+        match self.allows(key, domain, access) {
+            true => None,
+            false if self.domain != domain => Some(Denial::OtherDomain),
+            false if self.key != key => Some(Denial::Stale),
+            false => Some(Denial::Forbidden(access)),
+        }
+    }
+
+    /// Why [`Self::offset_of`] says no.
+    pub fn range_denial(&self, address: u64, length: u64) -> Option<Denial> {
+        match address.checked_sub(self.address) {
+            _ if self.offset_of(address, length).is_some() => None,
+            None => Some(Denial::Before(self.address - address)),
+            Some(offset) => Some(Denial::Past(offset.saturating_add(length) - self.length)),
+        }
     }
 }

@@ -20,6 +20,13 @@ pub trait Count {
     }
 }
 
+impl<C: Count> Count for &C {
+    #[inline]
+    fn add(&self, counter: Counter, amount: u64) {
+        C::add(self, counter, amount);
+    }
+}
+
 /// Where a datagram goes, once its address handle has been looked up.
 #[derive(Clone, Copy, Debug)]
 pub struct Destination {
@@ -29,6 +36,33 @@ pub struct Destination {
     pub qpn: Qpn,
     /// The Q_Key to send.
     pub qkey: u32,
+}
+
+/// Why a request's own buffers could not be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setback {
+    /// A page is being faulted in. The core runs the transport again, to do the same once more.
+    Pending,
+    /// The request must fail.
+    Failed(Status),
+}
+
+impl Setback {
+    /// Takes a wait as "not done", and leaves only a failure as an error.
+    #[inline]
+    pub fn or_wait(self) -> Result<bool, Status> {
+        match self {
+            Self::Pending => Ok(false),
+            Self::Failed(status) => Err(status),
+        }
+    }
+}
+
+impl From<Status> for Setback {
+    #[inline]
+    fn from(status: Status) -> Self {
+        Self::Failed(status)
+    }
 }
 
 /// A send queue. A `position` counts from the oldest request that has not completed.
@@ -47,10 +81,10 @@ pub trait SendQueue: Count {
         request: &Request,
         offset: u32,
         buffer: &mut [u8],
-    ) -> Result<(), Status>;
+    ) -> Result<(), Setback>;
 
     /// Stores the result of a read or an atomic, from `offset` on.
-    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Status>;
+    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Setback>;
 
     /// Carries out an operation that sends nothing. Call it once for each.
     fn execute(&mut self, operation: &Local) -> Result<(), Status>;
@@ -59,7 +93,7 @@ pub trait SendQueue: Count {
     fn resolve(&mut self, datagram: &Datagram) -> Result<Destination, Status>;
 
     /// Gives the oldest request, a datagram, to the QPs of this device that it is meant for.
-    fn deliver_locally(&mut self, request: &Request, to: &Destination) -> Result<(), Status>;
+    fn deliver_locally(&mut self, request: &Request, to: &Destination) -> Result<(), Setback>;
 
     /// Completes the oldest request, which moved `length` bytes.
     fn complete(&mut self, length: u32);
@@ -68,11 +102,17 @@ pub trait SendQueue: Count {
     fn fail(&mut self, status: Status);
 }
 
+/// The cause, for [`ReceiveQueue::invalid`], when a QP may have no read or atomic outstanding.
+pub const NO_RESOURCES: &str = "needs a response of its own, but max_dest_rd_atomic is 0";
+
 /// Why the responder does not carry out a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     /// No receive is posted. Nothing has changed, and the request may come again.
     NotReady,
+    /// It waits for a page fault or a long flush. The core runs the transport again, which must
+    /// then offer the same before anything else.
+    Pending,
     /// The request makes no sense, or the QP does not allow its kind.
     Invalid,
     /// Its key or range is wrong.
@@ -87,7 +127,7 @@ impl Refusal {
     /// The status of the refused request on a reliable QP, if it is not tried again.
     pub fn status(self) -> Status {
         match self {
-            Self::NotReady => Status::RnrRetriesExceeded,
+            Self::NotReady | Self::Pending => Status::RnrRetriesExceeded,
             Self::Invalid | Self::TooLong => Status::RemoteInvalidRequest,
             Self::Access => Status::RemoteAccess,
             Self::BadReceive => Status::RemoteOperation,
@@ -136,6 +176,9 @@ pub trait ReceiveQueue: Count {
 
     /// Makes earlier writes to `length` bytes at `target` visible.
     fn flush(&mut self, target: Remote, length: u32, flush: Flush) -> Result<(), Refusal>;
+
+    /// Says, in words about "a request", why the transport finds it invalid.
+    fn invalid(&self, cause: &str) -> Refusal;
 
     /// Ends a message that was refused for good. That fails a reliable QP. An unreliable one
     /// only fails if its own receive is at fault.

@@ -2,6 +2,7 @@
 
 //! Turns a send queue entry, which may hold any bytes, into a request that makes sense.
 
+use core::fmt;
 use ferrule_kapi::abi::{
     Access, AtomicOperands, BindOperands, DatagramOperands, FlushOperands, Key, Opcode, QpType,
     Qpn, RdmaOperands, RegisterOperands, SendFlags, SendWqe, Status, Trailer,
@@ -157,6 +158,46 @@ pub struct Request {
     pub payload: Payload,
 }
 
+/// Why an entry is no request for its QP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// Its opcode is unknown, or is not one for the QP.
+    Opcode,
+    /// It is a read or an atomic with inline data.
+    InlineResult,
+    /// It has more inline data than this.
+    InlineLength(u32),
+    /// It has more SGEs than this.
+    Sges(u32),
+    /// It is an atomic with a buffer of under eight bytes.
+    ShortAtomic,
+    /// It is longer than this.
+    Length(u32),
+}
+
+impl From<Flaw> for Status {
+    #[inline]
+    fn from(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::Opcode | Flaw::InlineResult | Flaw::Sges(_) => Self::LocalOperation,
+            Flaw::InlineLength(_) | Flaw::ShortAtomic | Flaw::Length(_) => Self::LocalLength,
+        }
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Opcode => write!(out, "has an opcode that this kind of QP does not take"),
+            Self::InlineResult => write!(out, "cannot be inline, since it returns data"),
+            Self::InlineLength(most) => write!(out, "is over the QP's {most} inline bytes"),
+            Self::Sges(most) => write!(out, "has more SGEs than the QP's max_send_sge, {most}"),
+            Self::ShortAtomic => write!(out, "has a buffer of under 8 bytes"),
+            Self::Length(most) => write!(out, "is over the {most} bytes that the QP can carry"),
+        }
+    }
+}
+
 impl Request {
     /// Checks `wqe`. `total` adds up the lengths of that many of its SGEs.
     #[inline(always)]
@@ -164,30 +205,36 @@ impl Request {
         wqe: &SendWqe,
         limits: &SendLimits,
         total: impl FnOnce(u32) -> u64,
-    ) -> Result<Self, Status> {
-        let operation = Operation::parse(wqe, limits).ok_or(Status::LocalOperation)?;
+    ) -> Result<Self, Flaw> {
+        let operation = Operation::parse(wqe, limits).ok_or(Flaw::Opcode)?;
         let flags = SendFlags(wqe.head.flags);
         // librxe's `wr_set_inline_data` sets a length, but no flag and no SGE.
         let inline = flags.contains(SendFlags::INLINE) || (wqe.num_sge == 0 && wqe.length != 0);
         let (payload, length) = match operation {
             Operation::Local(_) => (Payload::Buffers(0), 0),
             Operation::Flush(..) => (Payload::Buffers(0), wqe.length.into()),
-            Operation::Read(_) | Operation::Atomic(..) if inline => {
-                return Err(Status::LocalOperation)
+            Operation::Read(_) | Operation::Atomic(..) if inline => return Err(Flaw::InlineResult),
+            _ if inline && wqe.length > limits.inline_bytes => {
+                return Err(Flaw::InlineLength(limits.inline_bytes))
             }
-            _ if inline && wqe.length > limits.inline_bytes => return Err(Status::LocalLength),
             _ if inline => (Payload::Inline, wqe.length.into()),
-            _ if wqe.num_sge > limits.sges => return Err(Status::LocalOperation),
+            _ if wqe.num_sge > limits.sges => return Err(Flaw::Sges(limits.sges)),
             // librxe's `wr_set_sge_list` gets the entry's own length wrong.
             _ => (Payload::Buffers(wqe.num_sge), total(wqe.num_sge)),
         };
         let length = match operation {
-            Operation::Atomic(..) | Operation::AtomicWrite(_) => (length >= 8).then_some(8),
-            _ => (length <= limits.message_bytes.into()).then_some(length as u32),
+            Operation::Atomic(..) | Operation::AtomicWrite(_) if length < 8 => {
+                return Err(Flaw::ShortAtomic)
+            }
+            Operation::Atomic(..) | Operation::AtomicWrite(_) => 8,
+            _ if length > limits.message_bytes.into() => {
+                return Err(Flaw::Length(limits.message_bytes))
+            }
+            _ => length as u32,
         };
         Ok(Self {
             operation,
-            length: length.ok_or(Status::LocalLength)?,
+            length,
             flags,
             payload,
         })

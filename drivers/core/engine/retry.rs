@@ -2,6 +2,7 @@
 
 //! How long a reliable QP waits for its peer, and how often.
 
+use core::ffi::CStr;
 use ferrule_kapi::abi::QpAttributes;
 
 /// A software peer can be off its CPU for this long without anything being wrong.
@@ -36,6 +37,14 @@ impl Retries {
         self.timeout = attributes.timeout & 31;
         self.limit = attributes.retry_count;
         self.rnr_limit = attributes.rnr_retry;
+    }
+
+    /// Passes `put` the retries that have been used, and their limits.
+    pub fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"retries", self.used.into());
+        put(c"retry_cnt", self.limit.into());
+        put(c"rnr_retries", self.rnr_used.into());
+        put(c"rnr_retry", self.rnr_limit.into());
     }
 
     /// How long to wait for an answer, or `None` for ever.

@@ -3,9 +3,14 @@
 //! The steps of a QP through its states.
 
 use super::{stop::Fate, Qp};
-use crate::{limits, loopback::Loopback, Transport};
+use crate::{
+    limits,
+    log::{Gravity, Peer},
+    loopback::Loopback,
+    Transport,
+};
 use ferrule_kapi::{
-    abi::{QpAttributes, QpState},
+    abi::{QpAttributes, QpState, QpType},
     ib::{QpChange, QpStatus},
 };
 use kernel::{prelude::*, sync::Arc};
@@ -24,7 +29,14 @@ impl Qp {
         }
         match (from, to) {
             (_, QpState::Reset) => self.stop(&mut control, Fate::Discard),
-            (_, QpState::Error) => self.stop(&mut control, Fate::Flush),
+            (QpState::Error, QpState::Error) => self.stop(&mut control, Fate::Flush),
+            (_, QpState::Error) => {
+                let cause = "was moved to ERR by its owner or by rdma_cm, so its requests flush";
+                self.record(Gravity::Note, format_args!("{cause}"));
+                self.plan_flush();
+                self.stop(&mut control, Fate::Flush);
+            }
+            _ if self.device.faults.is_dead() && self.qp_type != QpType::Gsi => return Err(EIO),
             _ => {
                 self.advance(from, to, &control.attributes, &attributes)?;
                 control.attributes = attributes;
@@ -46,10 +58,13 @@ impl Qp {
             QpState::Init if to == QpState::ReadyToReceive => transport = Some(self.connect(new)?),
             QpState::SendError => self.flush(),
             QpState::SendDrain if self.send.lock().is_draining() => return Err(EBUSY),
-            // A transport is made for one path, and for one number of the peer's reads.
-            QpState::SendDrain if (new.path, new.max_reads_in) != (old.path, old.max_reads_in) => {
-                return Err(EOPNOTSUPP)
+            // The peer's number cannot change, so it is where it was: on this device or on another.
+            QpState::SendDrain
+                if new.path.local != old.path.local || new.path.destination.is_multicast() =>
+            {
+                return Err(EINVAL)
             }
+            QpState::SendDrain => self.receive.lock().make_room(new.max_reads_in)?,
             _ => {}
         }
         let mut send = self.send.lock();
@@ -64,6 +79,11 @@ impl Qp {
         }
         send.configure(new, from, to);
         receive.configure(new);
+        *self.peer.lock() = (to != QpState::Init && !self.qp_type.is_datagram()).then_some(Peer {
+            local: new.path.source,
+            remote: new.path.destination,
+            qp: Some(new.peer),
+        });
         if matches!(to, QpState::ReadyToSend | QpState::SendDrain) && send.has_work() {
             self.send_task.schedule();
         }

@@ -2,10 +2,10 @@
 
 //! The receive half of a QP: when its responder runs, and how it flushes.
 
-use super::{alarm::Alarm, stop::FLUSH_BUDGET, Qp, Receiving};
+use super::{alarm::Alarm, patience::Patience, stop::FLUSH_BUDGET, Qp, Receiving};
 use crate::{
     engine::{Allowed, Queue},
-    Responder, Wake,
+    Backlog, Received, Responder, Wake,
 };
 use ferrule_kapi::{
     abi::{Completion, CompletionKind, Event, QpAttributes, QpState, Status},
@@ -29,6 +29,13 @@ pub(super) struct Receives {
     pub(super) local_psn: u32,
     /// Whether the peer has been heard from.
     pub(super) established: bool,
+    pub(super) patience: Patience,
+    /// Datagrams that wait for a page of the receive that is held.
+    pub(super) datagrams: Backlog<Received>,
+    /// The bytes that the flush in progress has written back.
+    pub(super) persisted: u64,
+    /// When it was last recorded that no receive was posted.
+    pub(super) starved_at: u64,
 }
 
 pub(super) struct ReceiveHalf {
@@ -48,6 +55,10 @@ impl ReceiveHalf {
                 attributes: QpAttributes::default(),
                 local_psn: 0,
                 established: false,
+                patience: Patience::default(),
+                datagrams: Backlog::default(),
+                persisted: 0,
+                starved_at: 0,
             },
             responder: None,
             alarm: Alarm::default(),
@@ -74,15 +85,33 @@ impl ReceiveHalf {
 
     pub(super) fn close(&mut self) -> Option<KBox<dyn Responder>> {
         self.alarm = Alarm::default();
+        (self.receives.datagrams, self.receives.persisted) = (Backlog::default(), 0);
         self.responder.take()
     }
 
-    pub(super) fn discard(&mut self) {
-        self.receives.taken.release();
-        if let Some(queue) = &mut self.receives.queue {
-            queue.discard();
-        }
+    pub(super) fn make_room(&mut self, reads: u8) -> Result {
+        let responder = self.responder.as_mut();
+        responder.map_or(Ok(()), |responder| responder.make_room(reads))
+    }
+
+    /// Says whether there was anything to discard.
+    pub(super) fn discard(&mut self) -> bool {
         self.left_srq = false;
+        let Receives { queue, taken, .. } = &mut self.receives;
+        taken.release().is_some() | queue.as_mut().is_some_and(|queue| queue.discard() != 0)
+    }
+
+    pub(super) fn describe(&mut self, put: &mut dyn FnMut(&CStr, u32)) {
+        if let Some(queue) = &mut self.receives.queue {
+            put(c"rq_posted", queue.refresh());
+        }
+        match &self.responder {
+            Some(responder) => responder.describe(put),
+            None if self.receives.attributes.path.local => {
+                put(c"expected_psn", self.receives.local_psn)
+            }
+            None => {}
+        }
     }
 }
 
@@ -103,7 +132,8 @@ impl Qp {
         let mut half = self.receive.lock();
         half.alarm.check();
         self.answer(&mut half, &rcu, |responder, queue| {
-            Some(responder?.run(queue))
+            queue.replay_datagrams();
+            Some(responder.map_or(Wake::Never, |responder| responder.run(queue)))
         });
     }
 
@@ -128,7 +158,7 @@ impl Qp {
         if Allowed::by(self.state()).receive.is_active() {
             let mut queue = Receiving::new(self, &mut half.receives, rcu);
             wake = work(half.responder.as_deref_mut(), &mut queue);
-            queue.end_run();
+            wake = queue.end_run(wake);
         }
         if self.state() == QpState::Error {
             if self.settle_receives(half) {
@@ -141,7 +171,9 @@ impl Qp {
 
     /// Flushes a failed queue, and says whether there is more to flush.
     pub(super) fn settle_receives(&self, half: &mut ReceiveHalf) -> bool {
-        if Allowed::by(self.state()).receive != Queue::Flushing {
+        if Allowed::by(self.state()).receive != Queue::Flushing
+            || self.holds_flush(&self.receive_task)
+        {
             return false;
         }
         half.close();

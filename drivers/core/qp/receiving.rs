@@ -5,14 +5,18 @@
 use super::{receive::Receives, Qp};
 use crate::{
     engine::{Arrival, Atomic, Count, Counter, Flush, ReceiveQueue, Refusal, Remote},
+    log::Gravity,
     memory::{Fault, Memory},
+    Backlog, Device, Received, Wake,
 };
 use ferrule_kapi::{
     abi::{
-        Access, Completion, CompletionKind, Event, Origin, QpAttributes, QpState, QpType, Status,
-        Trailer,
+        Access, Completion, CompletionKind, Event, Gid, Origin, QpAttributes, QpState, QpType,
+        Status, Trailer,
     },
-    ib::{Span, WorkId},
+    ib::{Miss, Span, WorkId},
+    task::now,
+    trace,
 };
 use kernel::sync::{
     atomic::{self, Full, Relaxed, Release},
@@ -22,6 +26,10 @@ use kernel::sync::{
 
 /// Programs poll the last word of a write to learn that all of it is there.
 const FLAG_BYTES: usize = 8;
+/// The most that one run writes back to persistent memory.
+const PERSIST_BUDGET: usize = 4 << 20;
+/// A QP that keeps running out of receives says so this seldom.
+const STARVATION_INTERVAL: u64 = 100_000_000;
 
 impl From<Fault> for Refusal {
     #[inline]
@@ -29,34 +37,35 @@ impl From<Fault> for Refusal {
         match fault {
             Fault::Length => Self::TooLong,
             Fault::Protection => Self::BadReceive,
+            Fault::Absent => Self::Pending,
         }
     }
 }
 
 /// Copies `data` to `span`, the last word last. The kernel's copy may store in any order.
-fn write_end_last(span: Span<'_>, data: Span<'_>) -> Option<()> {
-    let body = data.len().checked_sub(FLAG_BYTES)?;
+fn write_end_last(span: Span<'_>, data: Span<'_>) -> Result<(), Miss> {
+    let body = data.len().saturating_sub(FLAG_BYTES);
     for (offset, length) in [(0, body), (body, FLAG_BYTES)] {
         smp_mb(Write);
-        span.slice(offset, length)?
-            .write(data.slice(offset, length)?)
-            .ok()?;
+        let parts = span.slice(offset, length).zip(data.slice(offset, length));
+        let (to, from) = parts.ok_or(Miss::Refused)?;
+        to.write(from)?;
     }
-    Some(())
+    Ok(())
 }
 
 /// A QP's receive queue, locked for one run of its responder.
 pub struct Receiving<'a> {
-    qp: &'a Qp,
-    rcu: &'a rcu::Guard,
+    pub(crate) qp: &'a Qp,
+    pub(super) rcu: &'a rcu::Guard,
     pub(crate) memory: Memory<'a>,
-    receives: &'a mut Receives,
+    pub(super) receives: &'a mut Receives,
     /// The newest completion, and whether it is solicited. It waits for the end of the run, so
     /// that the acknowledgement leaves before any answer from the program can.
     unpublished: Option<(WorkId, Completion, bool)>,
     received: u64,
     /// The QP has failed during this run, so no further request may take effect.
-    failed: bool,
+    pub(super) failed: bool,
 }
 
 impl<'a> Receiving<'a> {
@@ -74,10 +83,75 @@ impl<'a> Receiving<'a> {
     }
 
     #[inline]
-    pub(super) fn end_run(mut self) {
+    pub(super) fn end_run(mut self, wake: Option<Wake>) -> Option<Wake> {
         self.memory.release();
         self.publish();
         self.add(Counter::Receives, self.received);
+        let patience = &mut self.receives.patience;
+        match wake {
+            Some(wake) => Some(patience.end_run(wake)),
+            // A requester on this device does its own waiting.
+            None => {
+                patience.waiting = false;
+                None
+            }
+        }
+    }
+
+    /// The QP's device.
+    #[inline]
+    pub fn device(&self) -> &'a Device {
+        &self.qp.device
+    }
+
+    /// Tells `ferrule why` that packets were dropped. `cause` is a sentence without its subject.
+    pub fn note(&self, cause: core::fmt::Arguments<'_>) {
+        self.qp.record(Gravity::Note, cause);
+    }
+
+    /// Counts and records a packet from `source` that is not of the QP's connection.
+    #[cold]
+    pub fn wrong_source(&self, source: Gid) {
+        let path = &self.attributes().path;
+        let (source, ours, theirs) = (source.ip(), path.source.ip(), path.destination.ip());
+        self.count(Counter::WrongSource);
+        self.note(format_args!(
+            "dropped a packet from {source}, as it connects {ours} to {theirs}"
+        ));
+    }
+
+    pub(crate) fn datagrams(&mut self) -> &mut Backlog<Received> {
+        &mut self.receives.datagrams
+    }
+
+    #[cold]
+    fn set_back(&mut self, refusal: Refusal) -> Refusal {
+        self.receives.patience.waiting |= refusal == Refusal::Pending;
+        refusal
+    }
+
+    /// What becomes of the peer's `access` to `length` bytes at `target`, after `miss`.
+    #[cold]
+    fn missed(&mut self, miss: Miss, target: Remote, length: u32, access: Access) -> Refusal {
+        if miss == Miss::Absent {
+            return self.set_back(Refusal::Pending);
+        }
+        self.explain_access(target, length, access);
+        Refusal::Access
+    }
+
+    #[cold]
+    fn starve(&mut self, cause: &str) -> Refusal {
+        let (now, last) = (now(), self.receives.starved_at);
+        if last == 0 || now - last >= STARVATION_INTERVAL {
+            self.receives.starved_at = now;
+            let outcome = match self.qp.qp_type {
+                QpType::Rc => "told the peer to wait (RNR)",
+                _ => "dropped a message",
+            };
+            self.note(format_args!("{outcome}, as {cause}"));
+        }
+        Refusal::NotReady
     }
 
     #[inline]
@@ -123,23 +197,14 @@ impl<'a> Receiving<'a> {
             .taken
             .buffers(self.rcu)
             .ok_or(Refusal::BadReceive)?;
-        let domain = self
-            .qp
-            .srq
-            .as_ref()
-            .map_or(self.qp.domain, |srq| srq.domain);
-        self.memory.walk(
-            buffers,
-            domain,
-            Access::LOCAL_WRITE,
-            (offset, data.len()),
-            |done, span| {
-                let source = data.slice(done, span.len());
-                source
-                    .and_then(|source| span.write(source).ok())
-                    .ok_or(Refusal::BadReceive)
-            },
-        )
+        let (domain, range) = (self.qp.receive_domain(), (offset, data.len()));
+        let placed = self
+            .memory
+            .walk(buffers, domain, Access::LOCAL_WRITE, range, |done, span| {
+                let source = data.slice(done, span.len()).ok_or(Fault::Length)?;
+                span.write(source).map_err(Fault::from)
+            });
+        placed.map_err(|fault| self.set_back(fault.into()))
     }
 
     #[inline]
@@ -151,10 +216,14 @@ impl<'a> Receiving<'a> {
         if let Trailer::Invalidate(key) = arrival.trailer {
             self.memory.release();
             let qp = self.qp;
-            qp.device
-                .regions
-                .invalidate(key, qp.domain, Some(qp.number), self.rcu)
-                .ok_or(Refusal::Access)?;
+            let regions = &qp.device.regions;
+            if let Err(objection) = regions.invalidate(key, qp.domain, Some(qp.number), self.rcu) {
+                self.record_refusal(format_args!(
+                    "SEND_WITH_INV of rkey {:#x} {objection}",
+                    key.0
+                ));
+                return Err(Refusal::Access);
+            }
         }
         let completion = Completion {
             status: Status::Success,
@@ -174,23 +243,30 @@ impl<'a> Receiving<'a> {
         Ok(())
     }
 
-    /// The memory that the peer names. An empty range needs no key.
+    /// Lets `visit` have the memory that the peer names. An empty range needs no key.
     #[inline(always)]
-    pub(crate) fn span(
+    pub(crate) fn reach<T>(
         &mut self,
         target: Remote,
         length: u32,
         access: Access,
-    ) -> Result<Span<'_>, Refusal> {
+        visit: impl FnOnce(Span<'_>) -> Result<T, Miss>,
+    ) -> Result<T, Refusal> {
         if self.failed || !self.receives.attributes.access.contains(access) {
+            self.explain_access(target, length, access);
             return Err(Refusal::Invalid);
         }
-        if length == 0 {
-            return Ok(Span::from([].as_slice()));
-        }
-        self.memory
-            .remote(target, length, access, self.qp.domain, self.qp.number)
-            .ok_or(Refusal::Access)
+        let span = match length {
+            0 => Some(Span::from([].as_slice())),
+            _ => self
+                .memory
+                .remote(target, length, access, self.qp.domain, self.qp.number),
+        };
+        let result = match span {
+            Some(span) => visit(span),
+            None => Err(Miss::Refused),
+        };
+        result.map_err(|miss| self.missed(miss, target, length, access))
     }
 
     #[inline(always)]
@@ -200,47 +276,76 @@ impl<'a> Receiving<'a> {
         data: Span<'_>,
         last: bool,
     ) -> Result<(), Refusal> {
-        let length = data.len();
-        let span = self.span(target, length as u32, Access::REMOTE_WRITE)?;
-        if last && length > FLAG_BYTES {
-            return write_end_last(span, data).ok_or(Refusal::Access);
-        }
-        if last {
-            smp_mb(Write);
-        }
-        span.write(data).map_err(|_| Refusal::Access)
+        self.reach(target, data.len() as u32, Access::REMOTE_WRITE, |span| {
+            if last && data.len() > FLAG_BYTES {
+                return write_end_last(span, data);
+            }
+            if last {
+                smp_mb(Write);
+            }
+            span.write(data)
+        })
     }
 
-    fn word(&mut self, target: Remote, access: Access) -> Result<&atomic::Atomic<u64>, Refusal> {
+    fn with_word<T>(
+        &mut self,
+        target: Remote,
+        access: Access,
+        change: impl FnOnce(&atomic::Atomic<u64>) -> T,
+    ) -> Result<T, Refusal> {
         if target.address % 8 != 0 {
-            return Err(Refusal::Invalid);
+            return Err(self.invalid("is an atomic at an address that is not a multiple of 8"));
         }
-        self.span(target, 8, access)?
-            .atomic()
-            .ok_or(Refusal::Invalid)
+        self.reach(target, 8, access, |span| span.atomic().map(change))
+    }
+
+    /// Writes back the next part of `length` bytes at `target`.
+    fn persist(&mut self, target: Remote, length: u64, access: Access) -> Result<(), Refusal> {
+        let done = self.receives.persisted.min(length);
+        let part = (length - done).min(PERSIST_BUDGET as u64);
+        let address = target.address.wrapping_add(done);
+        self.reach(Remote { address, ..target }, part as u32, access, |span| {
+            span.persist()
+        })?;
+        self.receives.persisted = done + part;
+        if done + part < length {
+            return Err(self.set_back(Refusal::Pending));
+        }
+        self.receives.persisted = 0;
+        Ok(())
     }
 }
 
 impl Count for Receiving<'_> {
     #[inline]
     fn add(&self, counter: Counter, amount: u64) {
-        self.qp.device.add(counter, amount);
+        self.qp.add(counter, amount);
     }
 }
 
 impl ReceiveQueue for Receiving<'_> {
     #[inline]
     fn take_receive(&mut self) -> Result<(), Refusal> {
-        let Receives { queue, taken, .. } = &mut *self.receives;
-        let held = match (queue, &self.qp.srq) {
+        let (qp, Receives { queue, taken, .. }) = (self.qp, &mut *self.receives);
+        let held = match (queue, &qp.srq) {
             _ if self.failed => return Err(Refusal::Invalid),
-            _ if taken.is_held() => true,
-            (Some(queue), _) => queue.take(&self.qp.owner, taken, self.rcu),
+            _ if taken.is_held() => return Ok(()),
+            _ if qp.device.faults.hides_receive(qp.number) => {
+                return Err(self.starve("`ferrule inject` hid its receives"))
+            }
+            (Some(queue), _) => queue.take(&qp.owner, taken, self.rcu),
             (None, srq) => srq
                 .as_ref()
-                .is_some_and(|srq| srq.take(&self.qp.owner, taken, self.rcu)),
+                .is_some_and(|srq| srq.take(&qp.owner, taken, self.rcu)),
         };
-        held.then_some(()).ok_or(Refusal::NotReady)
+        if !held {
+            return Err(self.starve("no receive was posted"));
+        }
+        trace::post_receive(&qp.device.ib, qp.number, || {
+            let buffers = taken.buffers(self.rcu);
+            buffers.map_or(0, |buffers| buffers.total_length() as u32)
+        });
+        Ok(())
     }
 
     #[inline]
@@ -255,7 +360,7 @@ impl ReceiveQueue for Receiving<'_> {
 
     #[inline]
     fn check(&mut self, target: Remote, length: u32, access: Access) -> Result<(), Refusal> {
-        self.span(target, length, access).map(drop)
+        self.reach(target, length, access, |_| Ok(()))
     }
 
     #[inline]
@@ -265,14 +370,14 @@ impl ReceiveQueue for Receiving<'_> {
 
     #[inline]
     fn read(&mut self, source: Remote, buffer: &mut [u8]) -> Result<(), Refusal> {
-        self.span(source, buffer.len() as u32, Access::REMOTE_READ)?
-            .read(buffer)
-            .map_err(|_| Refusal::Access)
+        let length = buffer.len() as u32;
+        self.reach(source, length, Access::REMOTE_READ, |span| {
+            span.read(buffer)
+        })
     }
 
     fn atomic(&mut self, target: Remote, atomic: Atomic) -> Result<u64, Refusal> {
-        let word = self.word(target, Access::REMOTE_ATOMIC)?;
-        Ok(match atomic {
+        self.with_word(target, Access::REMOTE_ATOMIC, |word| match atomic {
             Atomic::CompareSwap { compare, swap } => word
                 .cmpxchg(compare, swap, Full)
                 .unwrap_or_else(|found| found),
@@ -281,9 +386,10 @@ impl ReceiveQueue for Receiving<'_> {
     }
 
     fn atomic_write(&mut self, target: Remote, data: [u8; 8]) -> Result<(), Refusal> {
-        self.word(target, Access::REMOTE_WRITE)?
-            .store(u64::from_ne_bytes(data), Release);
-        Ok(())
+        let value = u64::from_ne_bytes(data);
+        self.with_word(target, Access::REMOTE_WRITE, |word| {
+            word.store(value, Release)
+        })
     }
 
     fn flush(&mut self, target: Remote, length: u32, flush: Flush) -> Result<(), Refusal> {
@@ -291,17 +397,31 @@ impl ReceiveQueue for Receiving<'_> {
             1 => Access::FLUSH_GLOBAL,
             2 => Access::FLUSH_PERSISTENT,
             3 => Access::FLUSH_GLOBAL | Access::FLUSH_PERSISTENT,
-            _ => return Err(Refusal::Invalid),
+            _ => return Err(self.invalid("is a FLUSH of an unknown kind")),
         };
-        // To flush a whole region, it is enough to name a byte of it.
-        let length = match flush.selectivity {
-            0 => length,
-            1 => 1,
-            _ => return Err(Refusal::Invalid),
+        let (start, length) = match flush.selectivity {
+            0 => {
+                self.check(target, length, access)?;
+                (target, length.into())
+            }
+            // To flush a whole region, it is enough to name a byte of it.
+            1 => {
+                self.check(target, 1, access)?;
+                self.memory.whole(target.key).ok_or(Refusal::Access)?
+            }
+            _ => return Err(self.invalid("is a FLUSH of neither a range nor a region")),
         };
-        self.check(target, length, access)?;
         smp_mb(Full);
-        Ok(())
+        match access.contains(Access::FLUSH_PERSISTENT) {
+            true => self.persist(start, length, access),
+            false => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn invalid(&self, cause: &str) -> Refusal {
+        self.record_refusal(format_args!("a request {cause}"));
+        Refusal::Invalid
     }
 
     #[cold]
@@ -320,6 +440,9 @@ impl ReceiveQueue for Receiving<'_> {
             } else {
                 Counter::RefusedMessage
             });
+        }
+        if let Some(status) = status {
+            self.explain_receive(status);
         }
         self.publish();
         self.failed = true;

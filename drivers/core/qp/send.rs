@@ -2,7 +2,7 @@
 
 //! The send half of a QP: when its requester runs, and how it flushes.
 
-use super::{alarm::Alarm, stop::FLUSH_BUDGET, Qp, Sending};
+use super::{alarm::Alarm, patience::Patience, stop::FLUSH_BUDGET, Qp, Sending};
 use crate::{
     engine::{Allowed, Burst, Queue},
     Requester, Wake,
@@ -26,7 +26,10 @@ pub(super) struct Sends {
     /// How many of the oldest requests the requester has seen.
     pub(super) started: u32,
     pub(super) max_message: u32,
-    pub(super) qkey: u32,
+    pub(super) attributes: QpAttributes,
+    pub(super) patience: Patience,
+    /// Why a request is to end with this status, if that cannot be worked out afterwards.
+    pub(super) cause: Option<(Status, &'static str)>,
 }
 
 pub(super) struct SendHalf {
@@ -45,7 +48,9 @@ impl SendHalf {
                 queue,
                 started: 0,
                 max_message: 0,
-                qkey: 0,
+                attributes: QpAttributes::default(),
+                patience: Patience::default(),
+                cause: None,
             },
             requester: None,
             alarm: Alarm::default(),
@@ -61,7 +66,7 @@ impl SendHalf {
     }
 
     pub(super) fn configure(&mut self, attributes: &QpAttributes, from: QpState, to: QpState) {
-        self.sends.qkey = attributes.qkey;
+        self.sends.attributes = *attributes;
         self.notify_drained = attributes.notify_drained;
         match (&mut self.requester, from, to) {
             (Some(requester), QpState::ReadyToReceive, QpState::ReadyToSend) => {
@@ -78,9 +83,18 @@ impl SendHalf {
         self.requester.take()
     }
 
-    pub(super) fn discard(&mut self) {
-        self.sends.queue.discard();
-        self.sends.started = 0;
+    /// Says whether there was anything to discard.
+    pub(super) fn discard(&mut self) -> bool {
+        (self.sends.started, self.sends.cause) = (0, None);
+        self.sends.queue.discard() != 0
+    }
+
+    pub(super) fn describe(&mut self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"sq_posted", self.sends.queue.refresh());
+        put(c"sq_started", self.sends.started);
+        if let Some(requester) = &self.requester {
+            requester.describe(put);
+        }
     }
 
     pub(super) fn is_draining(&self) -> bool {
@@ -195,7 +209,7 @@ impl Qp {
         {
             self.owner.raise(Event::SendDrained);
         }
-        if Allowed::by(state).send != Queue::Flushing {
+        if Allowed::by(state).send != Queue::Flushing || self.holds_flush(&self.send_task) {
             return false;
         }
         if state == QpState::Error {

@@ -4,17 +4,21 @@
 
 use super::{send::Sends, Qp};
 use crate::{
-    datagram::{self, Received},
+    datagram::Received,
     engine::{
-        Count, Counter, Datagram, Destination, Local, Operation, Payload, Refusal, Request,
-        SendLimits, SendQueue,
+        Count, Counter, Datagram, Destination, Flaw, Local, Operation, Payload, Refusal, Request,
+        SendLimits, SendQueue, Setback,
     },
     memory::{Fault, Memory},
-    Wake,
+    Device, Wake,
 };
 use ferrule_kapi::{
-    abi::{Access, Completion, CompletionKind, Key, Opcode, QpState, QpType, SendFlags, Status},
-    ib::Span,
+    abi::{
+        Access, Completion, CompletionKind, Key, Opcode, QpState, QpType, SendFlags, SendHead,
+        Status,
+    },
+    ib::{Entry, Span},
+    trace,
 };
 use kernel::sync::rcu;
 
@@ -23,12 +27,13 @@ const REQUEST_BUDGET: u32 = 128;
 /// A Q_Key with this bit asks for the sending QP's own.
 const CONTROLLED_QKEY: u32 = 1 << 31;
 
-impl From<Fault> for Status {
+impl From<Fault> for Setback {
     #[inline]
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Length => Self::LocalLength,
-            Fault::Protection => Self::LocalProtection,
+            Fault::Length => Status::LocalLength.into(),
+            Fault::Protection => Status::LocalProtection.into(),
+            Fault::Absent => Self::Pending,
         }
     }
 }
@@ -36,7 +41,7 @@ impl From<Fault> for Status {
 /// Why a copy between two QPs of one device stopped.
 pub(crate) enum Halt {
     /// The requester's own buffers are at fault.
-    Local(Status),
+    Local(Setback),
     Refused(Refusal),
 }
 
@@ -57,7 +62,7 @@ pub struct Sending<'a> {
     pub(crate) qp: &'a Qp,
     pub(crate) rcu: &'a rcu::Guard,
     pub(crate) memory: Memory<'a>,
-    sends: &'a mut Sends,
+    pub(super) sends: &'a mut Sends,
     now: u64,
     /// How many more requests may start. It is 0 from the outset while the queue drains.
     budget: u32,
@@ -92,11 +97,54 @@ impl<'a> Sending<'a> {
     #[inline]
     pub(super) fn finish(self, wake: Option<Wake>) -> Option<Wake> {
         self.add(Counter::Sends, self.sent);
-        match wake? {
+        match self.sends.patience.end_run(wake?) {
             _ if self.failed => Some(Wake::Never),
             Wake::Never | Wake::At(_) if self.may_start && self.budget == 0 => Some(Wake::Soon),
             wake => Some(wake),
         }
+    }
+
+    /// The QP's device.
+    #[inline]
+    pub fn device(&self) -> &'a Device {
+        &self.qp.device
+    }
+
+    /// Has the requester run again soon, since the request cannot go on yet.
+    pub(crate) fn wait(&mut self) {
+        self.sends.patience.waiting = true;
+    }
+
+    #[cold]
+    fn set_back(&mut self, setback: impl Into<Setback>) -> Setback {
+        let setback = setback.into();
+        self.sends.patience.waiting |= setback == Setback::Pending;
+        setback
+    }
+
+    /// Notes why a request is to fail, for when its turn comes.
+    #[cold]
+    fn doom(&mut self, status: Status, cause: &'static str) -> Status {
+        self.sends.cause = Some((status, cause));
+        status
+    }
+
+    #[inline(always)]
+    pub(super) fn parse(&self, entry: &Entry<'_>) -> Result<Request, Flaw> {
+        let qp = self.qp;
+        let limits = SendLimits {
+            qp_type: qp.qp_type,
+            kernel: !qp.owner.is_user(),
+            sges: qp.capacity.send_sges,
+            inline_bytes: qp.capacity.inline_bytes,
+            message_bytes: if qp.qp_type.is_datagram() {
+                qp.device.mtu()
+            } else {
+                self.sends.max_message
+            },
+        };
+        let total = |count| entry.buffers(count).total_length();
+        Request::parse(&entry.send(), &limits, total)
     }
 
     /// The time at the start of the run.
@@ -141,8 +189,8 @@ impl<'a> Sending<'a> {
         }
     }
 
-    /// Checks all the buffers that the oldest request, `request`, sends from.
-    pub(crate) fn check_source(&mut self, request: &Request) -> Result<(), Status> {
+    /// Checks the keys and ranges of all the buffers that the oldest request sends from.
+    pub(crate) fn check_source(&mut self, request: &Request) -> Result<(), Setback> {
         let all = (0, request.length as usize);
         let result = self.walk(0, request.payload, Access::default(), all, |_, _| Ok(()));
         self.memory.release();
@@ -156,6 +204,16 @@ impl<'a> Sending<'a> {
         let buffer = entry.and_then(|entry| entry.buffers(entry.num_sge()).next());
         let key = Key(buffer.ok_or(Status::LocalOperation)?.sge().lkey);
         self.execute(&Local::Invalidate(key))
+    }
+
+    /// The start and the length of the request at `position`, for a trace.
+    #[inline(never)]
+    fn summary(&self, position: u32) -> (SendHead, u32) {
+        let summary = self.sends.queue.entry(position, self.rcu).map(|entry| {
+            let length = self.parse(&entry).map_or(0, |request| request.length);
+            (entry.send().head, length)
+        });
+        summary.unwrap_or_default()
     }
 
     /// The opcode and flags of the oldest request.
@@ -199,7 +257,7 @@ fn completion_kind(opcode: Option<Opcode>) -> CompletionKind {
 impl Count for Sending<'_> {
     #[inline]
     fn add(&self, counter: Counter, amount: u64) {
-        self.qp.device.add(counter, amount);
+        self.qp.add(counter, amount);
     }
 }
 
@@ -209,30 +267,21 @@ impl SendQueue for Sending<'_> {
         if self.failed || !self.sends.queue.has(position) {
             return None;
         }
-        if position >= self.sends.started {
+        let (qp, fresh) = (self.qp, position >= self.sends.started);
+        if fresh {
             self.budget = self.budget.checked_sub(1)?;
             self.sends.started = position + 1;
+            if let Some(status) = qp.device.faults.status_of_request(qp.number) {
+                return Some(Err(
+                    self.doom(status, "was made to fail by `ferrule inject`")
+                ));
+            }
         }
-        let qp = self.qp;
-        let limits = SendLimits {
-            qp_type: qp.qp_type,
-            kernel: !qp.owner.is_user(),
-            sges: qp.capacity.send_sges,
-            inline_bytes: qp.capacity.inline_bytes,
-            message_bytes: if qp.qp_type.is_datagram() {
-                qp.device.mtu()
-            } else {
-                self.sends.max_message
-            },
-        };
         let entry = self.sends.queue.entry(position, self.rcu)?;
-        // At most 32 lengths of 32 bits each cannot overflow.
-        let total = |count| {
-            entry.buffers(count).fold(0, |sum: u64, buffer| {
-                sum.wrapping_add(buffer.sge().length.into())
-            })
-        };
-        Some(Request::parse(&entry.send(), &limits, total))
+        if fresh {
+            trace::post_send(&qp.device.ib, qp.number, || self.summary(position));
+        }
+        Some(self.parse(&entry).map_err(Status::from))
     }
 
     #[inline]
@@ -242,7 +291,7 @@ impl SendQueue for Sending<'_> {
         request: &Request,
         offset: u32,
         buffer: &mut [u8],
-    ) -> Result<(), Status> {
+    ) -> Result<(), Setback> {
         let range = (offset, buffer.len());
         self.walk(
             position,
@@ -251,13 +300,14 @@ impl SendQueue for Sending<'_> {
             range,
             |done, span| {
                 span.read(&mut buffer[done..][..span.len()])
-                    .map_err(|_| Status::LocalProtection)
+                    .map_err(Fault::from)
             },
         )
+        .map_err(|fault| self.set_back(fault))
     }
 
     #[inline]
-    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Status> {
+    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Setback> {
         let count = self
             .sends
             .queue
@@ -270,44 +320,59 @@ impl SendQueue for Sending<'_> {
             (offset, data.len()),
             |done, span| {
                 span.write(data[done..][..span.len()].into())
-                    .map_err(|_| Status::LocalProtection)
+                    .map_err(Fault::from)
             },
         )
+        .map_err(|fault| self.set_back(fault))
     }
 
     fn execute(&mut self, operation: &Local) -> Result<(), Status> {
         self.memory.release();
-        self.qp
+        let status = match operation {
+            Local::Bind { .. } => Status::Bind,
+            _ => Status::LocalOperation,
+        };
+        let qp = self.qp;
+        let result = qp
             .device
             .regions
-            .execute(operation, self.qp.domain, self.qp.number, self.rcu)
+            .execute(operation, qp.domain, qp.number, self.rcu);
+        result.map_err(|objection| self.doom(status, objection))
     }
 
     fn resolve(&mut self, datagram: &Datagram) -> Result<Destination, Status> {
         let address = self.qp.device.addresses.get(datagram.ah, self.rcu);
         let address = address.filter(|address| address.domain == self.qp.domain);
+        let Some(address) = address else {
+            let cause = "names no address handle of this protection domain";
+            return Err(self.doom(Status::LocalOperation, cause));
+        };
         let controlled = datagram.qkey & CONTROLLED_QKEY != 0;
         Ok(Destination {
-            path: address.ok_or(Status::LocalOperation)?.path,
+            path: address.path,
             qpn: datagram.qpn,
             qkey: if controlled {
-                self.sends.qkey
+                self.sends.attributes.qkey
             } else {
                 datagram.qkey
             },
         })
     }
 
-    fn deliver_locally(&mut self, request: &Request, to: &Destination) -> Result<(), Status> {
+    fn deliver_locally(&mut self, request: &Request, to: &Destination) -> Result<(), Setback> {
         let Operation::Datagram(_, trailer) = request.operation else {
-            return Err(Status::LocalOperation);
+            return Err(Status::LocalOperation.into());
         };
         if !to.path.local && !to.path.destination.is_multicast() {
             return Ok(());
         }
         // A bad buffer is an error even if nobody is there to receive it.
-        self.check_source(request)?;
-        let all = (0, request.length as usize);
+        let (payload, all) = (request.payload, (0, request.length as usize));
+        let probed = self.walk(0, payload, Access::default(), all, |_, span| {
+            span.probe().map(drop).map_err(Fault::from)
+        });
+        self.memory.release();
+        probed.map_err(|fault| self.set_back(fault))?;
         let received = Received {
             path: to.path,
             source: self.qp.number,
@@ -318,17 +383,16 @@ impl SendQueue for Sending<'_> {
             solicited: request.flags.contains(SendFlags::SOLICITED),
         };
         let (qp, mut result) = (self.qp, Ok(()));
-        qp.device.deliver(&received, self.rcu, |peer| {
-            let copied = self.walk(0, request.payload, Access::default(), all, |done, span| {
-                peer.place_span(datagram::HEADER + done as u32, span)
-                    .map_err(Halt::from)
+        qp.device.deliver(&received, self.rcu, |sink| {
+            let copied = self.walk(0, payload, Access::default(), all, |done, span| {
+                sink.put(done, span).map_err(Halt::from)
             });
             self.memory.release();
             match copied {
                 Ok(()) => Ok(true),
                 Err(Halt::Refused(refusal)) => Err(refusal),
-                Err(Halt::Local(status)) => {
-                    result = Err(status);
+                Err(Halt::Local(setback)) => {
+                    result = Err(setback);
                     Ok(false)
                 }
             }
@@ -366,6 +430,7 @@ impl SendQueue for Sending<'_> {
             Status::RnrRetriesExceeded => self.count(Counter::RnrRetriesExceeded),
             _ => {}
         }
+        self.explain(status);
         // The state changes first, so that whoever sees the completion finds it changed.
         let qp = self.qp;
         let sending = [QpState::ReadyToSend, QpState::SendDrain];

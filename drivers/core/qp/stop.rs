@@ -3,12 +3,16 @@
 //! The one path by which a QP stops, whatever the reason.
 
 use super::{Control, Qp};
-use crate::engine::Allowed;
+use crate::{engine::Allowed, log::Gravity};
 use ferrule_kapi::{
     abi::{QpAttributes, QpState},
-    task::reschedule,
+    task::{now, reschedule, Task},
+    trace,
 };
-use kernel::sync::{atomic::Full, Arc};
+use kernel::sync::{
+    atomic::{Full, Relaxed},
+    Arc,
+};
 
 /// The most requests to flush while holding a lock.
 pub(super) const FLUSH_BUDGET: u32 = 256;
@@ -35,13 +39,17 @@ impl Qp {
         } else {
             QpState::Reset
         };
-        self.state.xchg(state as u32, Full);
+        let before = QpState::from_raw(self.state.xchg(state as u32, Full)).unwrap_or(state);
+        let step = |step| trace::teardown(&self.device.ib, Some(self.number), step);
+        trace::qp_state(&self.device.ib, self.number, before, state);
         let requester = self.send.lock().close();
         let responder = self.receive.lock().close();
+        step(c"gate closed");
 
         // 2 and 3. Cancel the timers and the work, and wait for them.
         self.send_task.close();
         self.receive_task.close();
+        step(c"timers and work ended");
         // Only a transport sets a timer. The work is still needed to flush later posts.
         if !control.retired {
             self.open_tasks();
@@ -49,13 +57,21 @@ impl Qp {
 
         // 4. Settle what is outstanding.
         match fate {
-            Fate::Flush => self.flush(),
+            Fate::Flush => {
+                self.flush();
+                step(c"flushed");
+            }
             Fate::Discard => {
-                self.send.lock().discard();
-                self.receive.lock().discard();
+                let unflushed = self.send.lock().discard() | self.receive.lock().discard();
+                if self.flush_at.xchg(0, Relaxed) > now() && unflushed {
+                    let cause = "was destroyed or reset before its requests had flushed: it was not drained";
+                    self.record(Gravity::Failure, format_args!("{cause}"));
+                }
                 self.send_cq.purge(&self.owner);
                 self.receive_cq.purge(&self.owner);
                 control.attributes = QpAttributes::default();
+                *self.peer.lock() = None;
+                step(c"discarded");
             }
         }
 
@@ -77,6 +93,23 @@ impl Qp {
         self.watch_for_receives();
     }
 
+    /// Notes that the QP is about to fail, in case its flush is to be slow.
+    pub(super) fn plan_flush(&self) {
+        if let Some(delay) = self.device.faults.flush_delay(self.number) {
+            self.flush_at.store(now() + delay, Relaxed);
+        }
+    }
+
+    /// Whether it is too soon to flush, in which case `task` runs when it no longer is.
+    pub(super) fn holds_flush(&self, task: &Task<Self>) -> bool {
+        let time = self.flush_at.load(Relaxed);
+        let too_soon = time != 0 && time > now();
+        if too_soon {
+            task.schedule_at(time);
+        }
+        too_soon
+    }
+
     fn watch_for_receives(&self) {
         if self.owner.is_user() && self.srq.is_none() && self.state() == QpState::Error {
             self.device.sweep.want();
@@ -92,6 +125,7 @@ impl Qp {
             if !Allowed::by(state).receive.is_active() {
                 return false;
             }
+            self.plan_flush();
             if self.step(state, QpState::Error) {
                 self.send_task.schedule();
                 self.receive_task.schedule();
@@ -102,9 +136,18 @@ impl Qp {
     }
 
     /// Moves the QP to the error state, because its device is going.
-    pub(crate) fn fail_and_flush(self: &Arc<Self>) {
+    pub(crate) fn fail_and_flush(self: &Arc<Self>, cause: &str) {
+        if Allowed::by(self.state()).receive.is_active() {
+            self.record(Gravity::Failure, format_args!("{cause}"));
+        }
+        self.abandon();
+    }
+
+    /// Moves the QP to the error state, and flushes it at once.
+    pub(crate) fn abandon(self: &Arc<Self>) {
         let mut control = self.control.lock();
         if !control.retired {
+            self.flush_at.store(0, Relaxed);
             self.stop(&mut control, Fate::Flush);
         }
     }

@@ -20,6 +20,14 @@ macro_rules! c_enum {
                     _ => None,
                 }
             }
+
+            /// Its name in C, less `prefix`.
+            pub fn c_name(self, prefix: &str) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($c),)*
+                }
+                .trim_start_matches(prefix)
+            }
         }
 
         $(#[cfg(MODULE)] const _: () = assert!($value == crate::c::$c);)*

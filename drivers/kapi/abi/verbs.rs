@@ -34,11 +34,15 @@ c_enum! {
         Flushed = 5 (IB_WC_WR_FLUSH_ERR),
         Bind = 6 (IB_WC_MW_BIND_ERR),
         BadResponse = 7 (IB_WC_BAD_RESP_ERR),
+        LocalAccess = 8 (IB_WC_LOC_ACCESS_ERR),
         RemoteInvalidRequest = 9 (IB_WC_REM_INV_REQ_ERR),
         RemoteAccess = 10 (IB_WC_REM_ACCESS_ERR),
         RemoteOperation = 11 (IB_WC_REM_OP_ERR),
         RetriesExceeded = 12 (IB_WC_RETRY_EXC_ERR),
         RnrRetriesExceeded = 13 (IB_WC_RNR_RETRY_EXC_ERR),
+        RemoteAbort = 16 (IB_WC_REM_ABORT_ERR),
+        Fatal = 19 (IB_WC_FATAL_ERR),
+        ResponseTimeout = 20 (IB_WC_RESP_TIMEOUT_ERR),
         General = 21 (IB_WC_GENERAL_ERR),
     }
 }
@@ -93,7 +97,7 @@ c_enum! {
 }
 
 c_enum! {
-    /// An asynchronous event of a CQ, QP or SRQ.
+    /// An asynchronous event of a device, CQ, QP or SRQ.
     Event {
         CqError = 0 (IB_EVENT_CQ_ERR),
         QpFatal = 1 (IB_EVENT_QP_FATAL),
@@ -101,6 +105,9 @@ c_enum! {
         AccessViolation = 3 (IB_EVENT_QP_ACCESS_ERR),
         Established = 4 (IB_EVENT_COMM_EST),
         SendDrained = 5 (IB_EVENT_SQ_DRAINED),
+        DeviceFatal = 8 (IB_EVENT_DEVICE_FATAL),
+        PortActive = 9 (IB_EVENT_PORT_ACTIVE),
+        PortError = 10 (IB_EVENT_PORT_ERR),
         SrqLimit = 15 (IB_EVENT_SRQ_LIMIT_REACHED),
         LastReceive = 16 (IB_EVENT_QP_LAST_WQE_REACHED),
     }

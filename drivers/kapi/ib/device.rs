@@ -6,12 +6,25 @@ use super::{
     ops::{self, DeviceData, Wrapped},
     Driver,
 };
-use crate::{c, library::Name, net::Namespace};
+use crate::{abi::Event, c, library::Name, net::Namespace};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
 /// The number of a device's only port.
 pub const PORT: u32 = 1;
+
+/// A copy of a device's name.
+pub type DeviceName = Name<{ c::IB_DEVICE_NAME_MAX as usize }>;
+
+/// Keeps a device from finishing its removal.
+pub struct Registered<'a>(&'a DeviceRef);
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        // SAFETY: We own one of the references that removal waits for.
+        unsafe { c::ib_device_put(self.0.as_ptr()) }
+    }
+}
 
 /// Keeps the memory of an `ib_device`, registered or not.
 pub struct DeviceRef(NonNull<c::ib_device>);
@@ -33,32 +46,36 @@ impl DeviceRef {
         }
     }
 
-    pub(super) fn as_ptr(&self) -> *mut c::ib_device {
+    #[inline]
+    pub(crate) fn as_ptr(&self) -> *mut c::ib_device {
         self.0.as_ptr()
     }
 
     /// Its name, as it is now.
-    pub fn name(&self) -> Name<{ c::IB_DEVICE_NAME_MAX as usize }> {
+    pub fn name(&self) -> DeviceName {
         // SAFETY: The device is live. A rename may tear the copy, which only garbles a message.
         Name(unsafe { (&raw const (*self.as_ptr()).name).read_volatile() })
     }
 
-    /// Tells consumers that the port has gone up or down. It may run under RTNL.
-    pub fn report_port_state(&self, active: bool) {
-        // SAFETY: All zeroes are a valid event.
-        let mut event: c::ib_event = unsafe { core::mem::zeroed() };
-        event.device = self.as_ptr();
-        event.element.port_num = PORT;
-        event.event = if active {
-            c::IB_EVENT_PORT_ACTIVE
-        } else {
-            c::IB_EVENT_PORT_ERR
-        };
-        // SAFETY: The device is live, and the reference keeps it registered for the call.
-        unsafe {
-            if c::ib_device_try_get(self.as_ptr()) {
-                c::ib_dispatch_event(&event);
-                c::ib_device_put(self.as_ptr());
+    /// `None` before the device is registered, and once its consumers have been removed.
+    pub fn hold_registered(&self) -> Option<Registered<'_>> {
+        // SAFETY: The device's memory is live.
+        unsafe { c::ib_device_try_get(self.as_ptr()) }.then(|| Registered(self))
+    }
+
+    /// Tells consumers of an event of the device or its port. It may run under RTNL.
+    pub fn report(&self, event: Event) {
+        let of_device = matches!(
+            event,
+            Event::DeviceFatal | Event::PortActive | Event::PortError
+        );
+        if let Some(_registered) = self.hold_registered().filter(|_| of_device) {
+            // SAFETY: The device is registered, and these events name nothing but a port.
+            unsafe {
+                let mut report: c::ib_event = core::mem::zeroed();
+                (report.device, report.event) = (self.as_ptr(), event as u32);
+                report.element.port_num = PORT;
+                c::ib_dispatch_event(&report);
             }
         }
     }

@@ -68,6 +68,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// A memory region or window.
     type Region: Send + Sync;
 
+    /// Counters that QPs are bound to, in place of the port's.
+    type CounterSet: Send + Sync;
+
     /// The names of the port's counters.
     const COUNTERS: &'static [&'static CStr];
     /// The size of the port's GID table.
@@ -81,6 +84,16 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn netdev(&self) -> Option<ARef<NetDevice>>;
     /// Reads the counter with this position in [`Self::COUNTERS`].
     fn counter(&self, index: usize) -> u64;
+    /// The same, with what QPs have counted in sets. ib_core adds that only to [`Self::counter`].
+    fn counter_with_sets(&self, index: usize) -> u64;
+    /// Creates a set of counters at 0, and returns it with a number that no other has.
+    fn create_counter_set(&self) -> Result<(Self::CounterSet, u32)>;
+    /// Reads the counter with this position in [`Self::COUNTERS`].
+    fn counter_in_set(set: &Self::CounterSet, index: usize) -> u64;
+    /// Makes a QP count in `set`, or again in the port's counters.
+    fn bind_counter_set(qp: &Self::Qp, set: Option<&Self::CounterSet>);
+    /// Whether the port is up.
+    fn is_active(&self) -> bool;
     /// `rdma link del` is about to unregister the device. It can come more than once.
     fn prepare_removal(&self);
     /// The device is unregistered, or failed to register. Objects that remain have leaked.
@@ -129,6 +142,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     fn modify_qp(qp: &Self::Qp, change: &QpChange<'_>) -> Result;
     /// A QP's state and attributes.
     fn query_qp(qp: &Self::Qp) -> QpStatus;
+    /// Passes `put` the names and values that `rdma resource show -dd` prints.
+    fn describe_qp(qp: &Self::Qp, put: &mut dyn FnMut(&CStr, u32));
     /// A user's QP is about to be destroyed without the user having asked for it.
     fn abandon_qp(qp: &Self::Qp);
     /// Whether a send may be posted now. Any context.
@@ -147,14 +162,12 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Creates the region whose key lets kernel QPs use addresses as they are.
     fn create_dma_region(&self, pd: &Self::Pd, access: Access) -> Result<Self::Region>;
     /// Registers a user's memory, whose first byte is to have the address `address`.
-    ///
-    /// `pin` pins the memory, so call it only once `access` is known to be good.
     fn create_user_region(
         &self,
         pd: &Self::Pd,
         access: Access,
         address: u64,
-        pin: impl FnOnce() -> Result<UserMemory>,
+        memory: UserMemory,
     ) -> Result<Self::Region>;
     /// The most pieces in a [`PageList`].
     const MAX_PAGES: u32;

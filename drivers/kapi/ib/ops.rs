@@ -8,6 +8,7 @@
 
 #![allow(clippy::missing_safety_doc)]
 
+mod counters;
 mod device;
 mod mad;
 mod memory;
@@ -68,6 +69,7 @@ type Ah<D> = Wrapped<c::ib_ah, Numbered<<D as Driver>::Ah>>;
 type Cq<D> = Wrapped<c::ib_cq, Queued<<D as Driver>::Cq>>;
 type Srq<D> = Wrapped<c::ib_srq, Queued<<D as Driver>::Srq>>;
 type Qp<D> = Wrapped<c::ib_qp, Queued<<D as Driver>::Qp>>;
+type Counter<D> = Wrapped<c::rdma_counter, Option<<D as Driver>::CounterSet>>;
 type Mw<D> = Wrapped<c::ib_mw, <D as Driver>::Region>;
 
 /// # Safety
@@ -208,6 +210,7 @@ pub(super) unsafe fn install<D: Driver>(device: *mut c::ib_device, module: &'sta
     ops.size_ib_cq = size_of::<Cq<D>>();
     ops.size_ib_srq = size_of::<Srq<D>>();
     ops.size_ib_qp = size_of::<Qp<D>>();
+    ops.size_rdma_counter = size_of::<Counter<D>>();
     ops.size_ib_mw = size_of::<Mw<D>>();
 
     macro_rules! assign {
@@ -215,7 +218,9 @@ pub(super) unsafe fn install<D: Driver>(device: *mut c::ib_device, module: &'sta
     }
     assign! {
         device: query_device query_port get_port_immutable get_netdev dealloc_driver;
-        device: add_gid alloc_hw_port_stats get_hw_stats;
+        device: add_gid;
+        counters: alloc_hw_port_stats get_hw_stats fill_res_qp_entry counter_init counter_dealloc;
+        counters: counter_alloc_stats counter_bind_qp counter_unbind_qp counter_update_stats;
         memory: alloc_pd dealloc_pd create_ah query_ah destroy_ah;
         memory: get_dma_mr reg_user_mr alloc_mr map_mr_sg dereg_mr alloc_mw dealloc_mw;
         mad: process_mad;

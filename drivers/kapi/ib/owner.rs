@@ -5,6 +5,7 @@
 use crate::{
     abi::Event,
     c,
+    library::Name,
     task::{Context, Task},
 };
 use kernel::{
@@ -13,16 +14,59 @@ use kernel::{
         atomic::{Atomic, Full, Relaxed},
         new_spinlock_irq, Arc, SpinLockIrq,
     },
+    task::Kuid,
 };
 
 /// The bit of the pending set that stands for a completion. The others are event numbers.
 const COMPLETION: u32 = 31;
+/// The room for a module's name, `MODULE_NAME_LEN`.
+const NAME: usize = 56;
 
 #[derive(Clone, Copy)]
 pub(super) enum Object {
     Cq(*mut c::ib_cq),
     Qp(*mut c::ib_qp),
     Srq(*mut c::ib_srq),
+}
+
+/// The process that made an object.
+#[derive(Clone, Copy, PartialEq)]
+pub struct User {
+    /// Its real user ID.
+    pub uid: Kuid,
+    /// Its ID in the first PID namespace.
+    pub pid: u32,
+}
+
+/// Who made an object. It is a copy, so it outlasts the process or the module.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Identity {
+    /// `None` for a module.
+    pub user: Option<User>,
+    /// The name of the program or the module.
+    pub name: Name<NAME>,
+}
+
+impl Identity {
+    /// # Safety
+    ///
+    /// `module` must be null or point to a C string.
+    unsafe fn new(user: bool, module: *const c_char) -> Self {
+        let mut name = Name([0; NAME]);
+        let (bytes, size) = (name.0.as_mut_ptr(), size_of_val(&name));
+        if user {
+            // SAFETY: The name has room for the size given.
+            unsafe { c::get_current_comm(bytes, size) };
+        } else if !module.is_null() {
+            // SAFETY: `module` is a C string, and the name has room for the size given.
+            unsafe { c::sized_strscpy(bytes, module, size) };
+        }
+        let user = user.then(|| User {
+            uid: current!().uid(),
+            pid: current!().tgid() as u32,
+        });
+        Self { user, name }
+    }
 }
 
 /// Calls the handlers of an object's consumer, until the object is destroyed.
@@ -36,8 +80,7 @@ pub(super) enum Object {
 #[pin_data]
 pub struct Owner {
     object: Object,
-    /// The module that made the object. `None` for a user.
-    module: Option<[u8; 32]>,
+    identity: Identity,
     /// Changes when the consumer takes back every buffer that it has posted.
     epoch: Atomic<u32>,
     pending: Atomic<u32>,
@@ -62,18 +105,11 @@ impl Owner {
         user: bool,
         module: *const c_char,
     ) -> Result<Arc<Self>> {
-        let module = (!user).then(|| {
-            // The module's own copy of its name goes when it is unloaded.
-            let mut copy = [0; 32];
-            if !module.is_null() {
-                // SAFETY: `module` is a C string, and `copy` has room for the size given.
-                unsafe { c::sized_strscpy(copy.as_mut_ptr(), module, copy.len()) };
-            }
-            copy
-        });
+        // SAFETY: The caller vouches for `module`.
+        let identity = unsafe { Identity::new(user, module) };
         let owner = pin_init!(Self {
             object,
-            module,
+            identity,
             epoch: Atomic::new(0),
             pending: Atomic::new(0),
             listening <- new_spinlock_irq!(user),
@@ -89,19 +125,17 @@ impl Owner {
     /// Whether a user program owns the object.
     #[inline]
     pub fn is_user(&self) -> bool {
-        self.module.is_none()
+        self.identity.user.is_some()
     }
 
-    /// The name of the module that made the object.
-    pub fn name(&self) -> &CStr {
-        let name = self.module.as_ref();
-        name.and_then(|name| CStr::from_bytes_until_nul(name).ok())
-            .unwrap_or(c"a user")
+    /// Who made the object.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
     }
 
     /// Whether the module named `module` made the object.
     pub fn is_module(&self, module: &CStr) -> bool {
-        !self.is_user() && self.name() == module
+        !self.is_user() && self.identity.name.as_c_str() == module
     }
 
     /// Reports `event`. Any context.

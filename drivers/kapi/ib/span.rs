@@ -2,8 +2,18 @@
 
 //! Bounds-checked access to memory that others may be using at the same time.
 
+use super::OnDemandMemory;
 use crate::c;
-use kernel::{page::PAGE_SIZE, prelude::*, sync::atomic::Atomic};
+use kernel::{page::PAGE_SIZE, sync::atomic::Atomic};
+
+/// Why an access stopped, perhaps after a part of it was done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Miss {
+    /// A page is being faulted in. Try again later.
+    Absent,
+    /// A page is not mapped or not writable, or two lengths differ.
+    Refused,
+}
 
 /// A contiguous piece of a larger range.
 #[derive(Clone, Copy, Default)]
@@ -23,6 +33,8 @@ pub(super) enum Pieces<'a> {
     Pages(&'a [usize]),
     /// In order, with no gaps between their offsets.
     Extents(&'a [Extent]),
+    /// An offset is an address in the user's process.
+    OnDemand(&'a OnDemandMemory),
 }
 
 /// The address of the byte at `offset`, and the number of bytes from there to its extent's end.
@@ -41,8 +53,8 @@ fn find(extents: &[Extent], offset: usize) -> (usize, usize) {
 ///
 /// # Invariants
 ///
-/// `pieces` covers the `len` bytes from `offset` on. They are valid to read for `'a`, and to write
-/// if `writable`.
+/// `pieces` covers the `len` bytes from `offset` on. Those that it finds are valid to read for
+/// `'a`, and to write if `writable`.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     pieces: Pieces<'a>,
@@ -111,7 +123,7 @@ impl<'a> Span<'a> {
 
     /// The first contiguous run of a span that is not empty.
     #[inline(always)]
-    fn first_run(&self) -> (*mut u8, usize) {
+    fn first_run(&self, write: bool) -> Result<(*mut u8, usize), Miss> {
         let (address, room) = match self.pieces {
             Pieces::Flat => (self.offset, self.len),
             Pieces::Pages(pages) => {
@@ -122,8 +134,12 @@ impl<'a> Span<'a> {
                 )
             }
             Pieces::Extents(extents) => find(extents, self.offset),
+            Pieces::OnDemand(memory) => (
+                memory.find(self.offset, self.len, write)?,
+                PAGE_SIZE - self.offset % PAGE_SIZE,
+            ),
         };
-        (address as *mut u8, room.min(self.len))
+        Ok((address as *mut u8, room.min(self.len)))
     }
 
     #[inline(always)]
@@ -134,13 +150,13 @@ impl<'a> Span<'a> {
 
     /// Fills `buffer`, which must be as long as the span.
     #[inline(always)]
-    pub fn read(mut self, buffer: &mut [u8]) -> Result {
+    pub fn read(mut self, buffer: &mut [u8]) -> Result<(), Miss> {
         if buffer.len() != self.len {
-            return Err(EINVAL);
+            return Err(Miss::Refused);
         }
         let mut to = buffer.as_mut_ptr();
         while !self.is_empty() {
-            let (from, count) = self.first_run();
+            let (from, count) = self.first_run(false)?;
             // SAFETY: The run is readable, and the rest of the exclusive buffer is as long as the
             // rest of the span.
             unsafe { c::memcpy(to.cast(), from.cast(), count) };
@@ -152,13 +168,13 @@ impl<'a> Span<'a> {
 
     /// Overwrites the span with `source`, which must be as long.
     #[inline(always)]
-    pub fn write(mut self, mut source: Span<'_>) -> Result {
+    pub fn write(mut self, mut source: Span<'_>) -> Result<(), Miss> {
         if source.len != self.len || (!self.writable && !self.is_empty()) {
-            return Err(EINVAL);
+            return Err(Miss::Refused);
         }
         while !self.is_empty() {
-            let (to, room) = self.first_run();
-            let (from, available) = source.first_run();
+            let (to, room) = self.first_run(true)?;
+            let (from, available) = source.first_run(false)?;
             let count = room.min(available);
             // SAFETY: Both runs have `count` bytes, and the first is writable. Only runs that are
             // apart go to `memcpy`.
@@ -175,13 +191,47 @@ impl<'a> Span<'a> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn for_each_run(mut self, visit: impl Fn(*mut u8, usize)) -> Result<(), Miss> {
+        while !self.is_empty() {
+            let (start, count) = self.first_run(false)?;
+            visit(start, count);
+            self.skip(count);
+        }
+        Ok(())
+    }
+
+    /// Finds out whether it can be read, so that a miss in a copy from it is known to be its own.
+    #[inline(always)]
+    pub fn probe(self) -> Result<Self, Miss> {
+        if let Pieces::OnDemand(_) = self.pieces {
+            self.for_each_run(|_, _| {})?;
+        }
+        Ok(self)
+    }
+
+    /// Writes it back from the CPUs' caches, and waits until persistent memory has it.
+    pub fn persist(self) -> Result<(), Miss> {
+        // SAFETY: The run is readable.
+        self.for_each_run(|start, count| unsafe { c::arch_wb_cache_pmem(start.cast(), count) })?;
+        // SAFETY: It is only a barrier.
+        unsafe { c::pmem_wmb() };
+        Ok(())
+    }
+
     /// The span as an atomic, if it is eight writable bytes that are aligned in memory.
     #[inline]
-    pub fn atomic(self) -> Option<&'a Atomic<u64>> {
-        let (address, count) = (self.writable && self.len == 8).then(|| self.first_run())?;
+    pub fn atomic(self) -> Result<&'a Atomic<u64>, Miss> {
+        if !self.writable || self.len != 8 {
+            return Err(Miss::Refused);
+        }
+        let (address, count) = self.first_run(true)?;
         let address = address.cast::<u64>();
+        if count != 8 || !address.is_aligned() {
+            return Err(Miss::Refused);
+        }
         // SAFETY: The bytes are aligned and valid for `'a`, and the kernel makes no reference to
         // them but this kind.
-        (count == 8 && address.is_aligned()).then(|| unsafe { Atomic::from_ptr(address) })
+        Ok(unsafe { Atomic::from_ptr(address) })
     }
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A user's pages, pinned.
+//! A user's memory.
 
-use super::{span::Pieces, DeviceRef, Span};
+use super::{span::Pieces, DeviceRef, OnDemandMemory, Span};
 use crate::{abi::Access, c};
 use kernel::{error::from_err_ptr, page::PAGE_SIZE, prelude::*};
 
@@ -23,13 +23,31 @@ pub(super) unsafe fn segments(
     })
 }
 
+/// The memory that a user registers.
+pub enum UserMemory {
+    /// With its pages fixed from the start.
+    Pinned(PinnedMemory),
+    /// With its pages faulted in as they are used.
+    OnDemand(OnDemandMemory),
+}
+
+impl UserMemory {
+    pub(super) fn new(device: DeviceRef, start: u64, len: u64, access: Access) -> Result<Self> {
+        if access.contains(Access::ON_DEMAND) {
+            OnDemandMemory::new(start, len, access).map(Self::OnDemand)
+        } else {
+            PinnedMemory::new(device, start, len, access).map(Self::Pinned)
+        }
+    }
+}
+
 /// A range of a user's memory, pinned and charged to its memlock limit. Dropping it may sleep.
 ///
 /// # Invariants
 ///
 /// `pages` has the kernel address of every page that `umem` pins, and they hold `len` bytes from
 /// `offset` on.
-pub struct UserMemory {
+pub struct PinnedMemory {
     umem: *mut c::ib_umem,
     pages: KVVec<usize>,
     offset: usize,
@@ -40,12 +58,12 @@ pub struct UserMemory {
 }
 
 // SAFETY: Any thread may release a umem.
-unsafe impl Send for UserMemory {}
+unsafe impl Send for PinnedMemory {}
 // SAFETY: Shared access only makes spans.
-unsafe impl Sync for UserMemory {}
+unsafe impl Sync for PinnedMemory {}
 
-impl UserMemory {
-    pub(super) fn pin(device: DeviceRef, start: u64, len: u64, access: Access) -> Result<Self> {
+impl PinnedMemory {
+    fn new(device: DeviceRef, start: u64, len: u64, access: Access) -> Result<Self> {
         let len = len as usize;
         // SAFETY: The device is live, and the call checks the range.
         let umem = unsafe { c::ib_umem_get_va(device.as_ptr(), start, len, access.0 as c_int) };
@@ -69,7 +87,12 @@ impl UserMemory {
         memory
             .pages
             .reserve(count, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        let persistent = access.contains(Access::FLUSH_PERSISTENT);
         for (address, length) in segments {
+            // SAFETY: It only looks the address up.
+            if persistent && !unsafe { c::is_persistent(address as *mut c_void, length) } {
+                return Err(EINVAL);
+            }
             for page in (address..address + length).step_by(PAGE_SIZE) {
                 memory.pages.push_within_capacity(page)?;
             }
@@ -96,7 +119,7 @@ impl UserMemory {
     }
 }
 
-impl Drop for UserMemory {
+impl Drop for PinnedMemory {
     fn drop(&mut self) {
         // SAFETY: The umem is ours, and its device is live.
         unsafe { c::ib_umem_release(self.umem) }

@@ -173,10 +173,11 @@ impl WorkQueue {
         true
     }
 
-    /// Removes every entry, with no completion.
-    pub fn discard(&mut self) {
+    /// Removes every entry, with no completion, and returns their number.
+    pub fn discard(&mut self) -> u32 {
         let count = self.refresh();
         self.advance(count);
+        count
     }
 
     #[inline]
@@ -328,6 +329,12 @@ impl TakenReceive {
         })
     }
 
+    /// The ID that a user gave the receive.
+    pub fn user_id(&self) -> Option<u64> {
+        let work = self.id.as_ref()?;
+        work.lease.is_none().then_some(work.id)
+    }
+
     /// Gives up the receive.
     #[inline]
     pub fn release(&mut self) -> Option<WorkId> {
@@ -347,6 +354,15 @@ pub struct Buffers<'a> {
     count: u32,
     trusted: bool,
     _entry: PhantomData<&'a ()>,
+}
+
+impl Buffers<'_> {
+    /// The sum of their lengths.
+    #[inline(always)]
+    pub fn total_length(self) -> u64 {
+        // So few lengths of 32 bits each cannot overflow.
+        self.fold(0, |sum, buffer| sum.wrapping_add(buffer.sge.length.into()))
+    }
 }
 
 impl<'a> Iterator for Buffers<'a> {

@@ -30,3 +30,19 @@ struct net *ferrule_shim_genl_info_net(const struct genl_info *info)
 {
 	return genl_info_net(info);
 }
+
+bool ferrule_shim_netlink_may_read(struct netlink_callback *callback, const kuid_t *owner)
+{
+	return (owner && uid_eq(*owner, NETLINK_CREDS(callback->skb)->uid)) ||
+	       netlink_capable(callback->skb, CAP_NET_ADMIN);
+}
+
+struct nlattr *ferrule_shim_nla_nest_start_noflag(struct sk_buff *skb, int type)
+{
+	return nla_nest_start_noflag(skb, type);
+}
+
+void ferrule_shim_nla_nest_end(struct sk_buff *skb, struct nlattr *start)
+{
+	nla_nest_end(skb, start);
+}

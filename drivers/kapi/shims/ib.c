@@ -75,3 +75,8 @@ struct ib_device *ferrule_shim_rdma_device_to_ibdev(struct device *device)
 {
 	return rdma_device_to_ibdev(device);
 }
+
+void ferrule_shim_get_current_comm(char *name, size_t size)
+{
+	strscpy_pad(name, current->comm, min(size, sizeof(current->comm)));
+}

@@ -9,13 +9,14 @@ use super::{source_port, Course, Egress, FlowState};
 use crate::transport::{envelope::PORT, icrc::ICRC, Wire};
 use ferrule_core::{
     engine::{Count, Counter},
-    Wake,
+    Device, Wake,
 };
 use ferrule_kapi::{
     abi::{Path, Qpn},
     net::{backlog_is_busy, Outgoing, Route, Spool},
     sync::SpinLockBhGuard,
     task::{current_cpu, now},
+    trace,
 };
 use kernel::sync::rcu;
 
@@ -46,6 +47,7 @@ struct Train {
 pub(crate) struct Run<'a> {
     egress: &'a Egress,
     flow: &'a mut FlowState,
+    device: &'a Device,
     rcu: &'a rcu::Guard,
     spool: Option<SpinLockBhGuard<'a, Spool>>,
     /// When to go on, once the run has had to stop.
@@ -61,10 +63,16 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     #[inline]
-    pub(super) fn new(egress: &'a Egress, flow: &'a mut FlowState, rcu: &'a rcu::Guard) -> Self {
+    pub(super) fn new(
+        egress: &'a Egress,
+        flow: &'a mut FlowState,
+        device: &'a Device,
+        rcu: &'a rcu::Guard,
+    ) -> Self {
         Self {
             egress,
             flow,
+            device,
             rcu,
             spool: None,
             blocked: None,
@@ -131,7 +139,7 @@ impl<'a> Run<'a> {
         if train.packets == 0 {
             return;
         }
-        if self.transmit(&train).is_none() {
+        if self.device.is_cut_off() || self.transmit(&train).is_none() {
             self.dropped += train.packets;
         }
         self.flow.next_id = self.flow.next_id.wrapping_add(train.packets as u16);
@@ -250,6 +258,7 @@ impl Wire for Run<'_> {
             return;
         };
         let id = self.flow.next_id.wrapping_add(self.train.packets as u16);
+        trace::packet_sent(self.device.ib(), packet);
         *icrc = self.flow.course.icrc.of(packet, id);
         // The packet that the size was chosen for may have failed before it was written.
         if self.train.packets == 0 {

@@ -6,7 +6,7 @@
 //! peer then need only repeat what was lost. Dropping one is always safe.
 
 use super::packet::Header;
-use crate::shelf::{Parcel, Shelf};
+use ferrule_core::shelf::{Parcel, Shelf};
 
 pub(super) const CAPACITY: usize = 64;
 /// Further beyond the gap than any window, a packet is a stray.
@@ -17,7 +17,7 @@ pub(super) struct Early(Shelf<(u64, Header)>);
 
 impl Early {
     pub(super) fn new() -> Self {
-        Self(Shelf::new())
+        Self(Shelf::default())
     }
 
     /// The sequence of the first.

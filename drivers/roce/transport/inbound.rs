@@ -9,6 +9,9 @@ use super::{
 use ferrule_core::engine::{Arrival, ReceiveQueue, Refusal, MAX_MESSAGE};
 use ferrule_kapi::abi::{Access, Trailer};
 
+pub(super) const INTERRUPTION: &str = "comes in the middle of another message";
+pub(super) const TOO_LONG: &str = "is longer than 2 GiB";
+
 /// The message that is arriving.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Inbound {
@@ -44,16 +47,19 @@ impl Inbound {
             (Body::Write(at, _, trailer), Self::Write { range, received }) if !at.first => {
                 (at, trailer, Some(range), received)
             }
-            _ => return Err(Refusal::Invalid),
+            (Body::Send(..) | Body::Write(..), Self::Idle) => {
+                return Err(queue.invalid("continues a message that has not begun"))
+            }
+            _ => return Err(queue.invalid(INTERRUPTION)),
         };
         let Position { first, last } = position;
         let full = mtu.bytes() as usize;
         if data.len() > full || (!last && data.len() != full) {
-            return Err(Refusal::Invalid);
+            return Err(queue.invalid("has a packet that does not suit the path MTU"));
         }
         let received = offset + data.len() as u32;
         if received > MAX_MESSAGE {
-            return Err(Refusal::Invalid);
+            return Err(queue.invalid(TOO_LONG));
         }
         let takes_receive = range.is_none() || trailer != Trailer::None;
         match range {
@@ -63,7 +69,9 @@ impl Inbound {
             }
             Some(range) => {
                 if received > range.length || last != (received == range.length) {
-                    return Err(Refusal::Invalid);
+                    return Err(
+                        queue.invalid("is a WRITE whose data is not of the length that it gave")
+                    );
                 }
                 // A write that ends out of bounds must not touch the part that is inside.
                 if first && !last {

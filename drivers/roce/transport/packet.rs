@@ -3,7 +3,7 @@
 //! The transport headers of a packet, read from bytes and written to them.
 
 use super::Psn;
-use ferrule_core::engine::{Atomic, Flush, Remote};
+use ferrule_core::engine::{Atomic, Counter, Flush, Remote};
 use ferrule_kapi::abi::{Key, Qpn, Status, Trailer};
 
 /// The length of the base transport header, which every packet starts with.
@@ -370,8 +370,7 @@ impl Header {
         let (_, destination) = bytes.byte_and_u24()?;
         let (ack_request, psn) = bytes.byte_and_u24()?;
         let version = flags & 15;
-        let pkey = u16::from_be_bytes(pkey) | FULL_MEMBER;
-        if version != 0 || pkey != DEFAULT_PKEY || packet.len() % 4 != 0 {
+        if version != 0 || !is_default_pkey(pkey) || packet.len() % 4 != 0 {
             return None;
         }
         let unreliable = (opcode::UNRELIABLE..opcode::UNRELIABLE + opcode::READ).contains(&opcode);
@@ -390,6 +389,14 @@ impl Header {
         };
         let pad = usize::from((flags >> 4) & 3);
         Some((header, bytes.0.get(..bytes.0.len().checked_sub(pad)?)?))
+    }
+
+    /// The counter for a packet that [`Header::parse`] refuses.
+    pub(crate) fn flaw(packet: &[u8]) -> Counter {
+        match *packet {
+            [_, _, high, low, ..] if !is_default_pkey([high, low]) => Counter::WrongPkey,
+            _ => Counter::Malformed,
+        }
     }
 
     /// The length of the headers.
@@ -437,6 +444,11 @@ impl Header {
         self.body.write(&mut put);
         &mut packet[written..][..length]
     }
+}
+
+#[inline]
+fn is_default_pkey(pkey: [u8; 2]) -> bool {
+    u16::from_be_bytes(pkey) | FULL_MEMBER == DEFAULT_PKEY
 }
 
 #[inline]

@@ -5,6 +5,7 @@
 //! The QP's time-out is far longer than a round trip. Waiting for it after each lost packet
 //! would ruin throughput, so a few round trips of silence bring a probe, which costs no retry.
 
+use core::ffi::CStr;
 use ferrule_core::engine::{rnr_delay, Retries};
 use ferrule_kapi::abi::QpAttributes;
 
@@ -69,6 +70,11 @@ impl Recovery {
 
     pub(super) fn configure(&mut self, attributes: &QpAttributes) {
         self.retries.configure(attributes);
+    }
+
+    pub(super) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"rtt_us", (self.round_trip / 1000) as u32);
+        self.retries.describe(put);
     }
 
     #[inline]

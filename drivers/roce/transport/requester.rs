@@ -16,7 +16,8 @@ use super::{
     window::Window,
     Psn, Wire,
 };
-use ferrule_core::engine::{Counter, Operation, Request, SendQueue};
+use core::ffi::CStr;
+use ferrule_core::engine::{Counter, Operation, Request, SendQueue, Setback};
 use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
 
 /// Sends the requests of an RC QP until they are acknowledged.
@@ -94,6 +95,14 @@ impl Requester {
     pub(crate) fn configure(&mut self, attributes: &QpAttributes) {
         self.max_reads = attributes.max_reads_out.max(1).into();
         self.recovery.configure(attributes);
+    }
+
+    pub(crate) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"next_psn", Psn::of(self.next).get());
+        put(c"unacked_psn", Psn::of(self.unacknowledged).get());
+        put(c"window", self.window.packets());
+        put(c"reads_out", self.reads);
+        self.recovery.describe(put);
     }
 
     /// Whether every request that was started has completed.
@@ -283,7 +292,9 @@ impl Requester {
                     segment.header.ack_request = answered;
                     let fill =
                         |data: &mut [u8]| queue.gather(self.cursor, &request, segment.offset, data);
-                    let sent = wire.send_with(&segment.header, segment.length, fill)?;
+                    let sent = wire
+                        .send_with(&segment.header, segment.length, fill)
+                        .or_else(Setback::or_wait)?;
                     sent.then_some(self.next + 1)
                 }
                 None => self.ask(entry, &request, index, queue, wire)?,
@@ -329,7 +340,9 @@ impl Requester {
         let mut header = Header::new(self.peer, self.next, body);
         header.ack_request = true;
         let fill = |data: &mut [u8]| queue.gather(self.cursor, request, 0, data);
-        let sent = wire.send_with(&header, data_length, fill)?;
+        let sent = wire
+            .send_with(&header, data_length, fill)
+            .or_else(Setback::or_wait)?;
         self.reads += u32::from(sent);
         Ok(sent.then_some(end))
     }
@@ -415,6 +428,8 @@ impl Requester {
     }
 
     /// Takes a packet from the peer's responder. [`Requester::poll`] must follow.
+    ///
+    /// `false` if the packet has to wait. It then comes again before any other, and before a poll.
     #[inline]
     pub(crate) fn handle(
         &mut self,
@@ -422,12 +437,13 @@ impl Requester {
         header: &Header,
         data: &[u8],
         queue: &mut impl SendQueue,
-    ) {
+    ) -> bool {
         let before = self.unacknowledged;
-        self.take_answer(now, header, data, queue);
-        if self.early.first().is_some() && self.unacknowledged > before {
+        let taken = self.take_answer(now, header, data, queue);
+        if self.early.first().is_some() && taken && self.unacknowledged > before {
             self.catch_up(now, queue);
         }
+        taken
     }
 
     /// Takes the responses that have waited for a gap to be filled.
@@ -435,6 +451,7 @@ impl Requester {
     fn catch_up(&mut self, now: u64, queue: &mut impl SendQueue) {
         let before = self.unacknowledged;
         while let Some((header, data)) = self.early.take(self.next_response()) {
+            // One that would have to wait is as good as lost.
             self.take_answer(now, &header, &data, queue);
         }
         match self.early.first() {
@@ -456,19 +473,28 @@ impl Requester {
     }
 
     #[inline(always)]
-    fn take_answer(&mut self, now: u64, header: &Header, data: &[u8], queue: &mut impl SendQueue) {
+    fn take_answer(
+        &mut self,
+        now: u64,
+        header: &Header,
+        data: &[u8],
+        queue: &mut impl SendQueue,
+    ) -> bool {
         if header.body == Body::Congestion {
             queue.count(Counter::ReceivedCongestion);
-            return self.congested();
+            self.congested();
+            return true;
         }
         let before = self.unacknowledged;
         let sequence = header.psn.near(before);
         if self.stopped || sequence >= self.sent_end {
-            return;
+            queue.count(Counter::UnexpectedResponse);
+            return true;
         }
         self.recovery.heard(now);
         if sequence < before {
-            return;
+            queue.count(Counter::UnexpectedResponse);
+            return true;
         }
         let syndrome = match header.body {
             Body::Acknowledge(syndrome, _) => Some(syndrome),
@@ -477,8 +503,10 @@ impl Requester {
         let end = sequence + u64::from(syndrome == Some(Syndrome::Ack));
         let in_order = self.acknowledge(end, queue);
         if in_order && syndrome.is_none() {
-            if let Err(status) = self.take_response(&header.body, data, queue) {
-                self.stop(status, queue);
+            match self.take_response(&header.body, data, queue) {
+                Ok(()) => {}
+                Err(Setback::Pending) => return false,
+                Err(Setback::Failed(status)) => self.stop(status, queue),
             }
         } else if syndrome.is_none() {
             self.early.keep(self.unacknowledged, *header, data);
@@ -513,6 +541,7 @@ impl Requester {
             }
             _ => {}
         }
+        true
     }
 
     /// Takes the response to the oldest packet.
@@ -522,7 +551,7 @@ impl Requester {
         body: &Body,
         data: &[u8],
         queue: &mut impl SendQueue,
-    ) -> Result<(), Status> {
+    ) -> Result<(), Setback> {
         let entry = self.flight.get(0).ok_or(Status::BadResponse)?;
         let sequence = self.unacknowledged;
         // Responders differ on which opcode a repeated READ starts with, so only lengths count.
@@ -531,7 +560,7 @@ impl Requester {
                 let index = (sequence - self.start_of(&entry)) as u32;
                 let (offset, length) = self.mtu.cut(entry.length, index, 1);
                 if data.len() != length as usize {
-                    return Err(Status::BadResponse);
+                    return Err(Status::BadResponse.into());
                 }
                 queue.scatter(0, offset, data)?;
             }
@@ -539,7 +568,7 @@ impl Requester {
                 queue.scatter(0, 0, &original.to_ne_bytes())?;
             }
             (Kind::Confirmed, Body::ReadResponse(..)) if data.is_empty() => {}
-            _ => return Err(Status::BadResponse),
+            _ => return Err(Status::BadResponse.into()),
         }
         let piece_end = self.piece_end(&entry, sequence);
         if self.next <= sequence {

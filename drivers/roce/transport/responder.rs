@@ -7,14 +7,14 @@
 
 use super::{
     early::Early,
-    inbound::Inbound,
+    inbound::{Inbound, INTERRUPTION, TOO_LONG},
     outbound::Mtu,
     packet::{Body, Header, Position, Range, Syndrome},
     trains::TrainPolicy,
     Psn, Wire,
 };
-use core::ops::DerefMut;
-use ferrule_core::engine::{Counter, ReceiveQueue, Refusal, Remote, MAX_MESSAGE};
+use core::{ffi::CStr, ops::DerefMut};
+use ferrule_core::engine::{Counter, ReceiveQueue, Refusal, Remote, MAX_MESSAGE, NO_RESOURCES};
 use ferrule_kapi::abi::{Access, QpAttributes, Qpn};
 
 /// The least time between two congestion notices.
@@ -118,6 +118,24 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         self.min_rnr_timer = attributes.min_rnr_timer;
     }
 
+    /// How many READs and atomics it has room for.
+    pub(crate) fn room(&self) -> usize {
+        self.resources.len()
+    }
+
+    /// Moves to `resources`, which are more than it has and all default ones.
+    pub(crate) fn grow(&mut self, mut resources: R) {
+        self.resources.rotate_left(self.oldest_resource);
+        let unused = resources.len() - self.resources.len();
+        resources[unused..].copy_from_slice(&self.resources);
+        (self.resources, self.oldest_resource) = (resources, 0);
+    }
+
+    pub(crate) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"expected_psn", Psn::of(self.expected).get());
+        put(c"responses_due", self.due as u32);
+    }
+
     /// Tells the peer to slow down, because the network has marked one of its packets.
     pub(crate) fn congested(&mut self, now: u64) {
         if now >= self.next_notice {
@@ -127,6 +145,8 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     }
 
     /// Takes a packet from the peer's requester. [`Responder::poll`] must follow.
+    ///
+    /// `false` if the packet has to wait, and then comes again before any other.
     #[inline(always)]
     pub(crate) fn handle(
         &mut self,
@@ -134,9 +154,10 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         data: &[u8],
         queue: &mut impl ReceiveQueue,
         wire: &mut impl Wire,
-    ) {
+    ) -> bool {
         if self.stopped {
-            return;
+            queue.count(Counter::QpNotReady);
+            return true;
         }
         // The rules let a later request change what a READ returns. Avoid that when we can.
         if self.due > 0 && !matches!(header.body, Body::Read(_)) {
@@ -148,6 +169,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             self.repeat(sequence, &header.body);
         } else if self.refused.is_some() {
             // The connection is over, and only answers that are owed still go out.
+            queue.count(Counter::QpNotReady);
         } else if sequence > self.expected {
             queue.count(Counter::OutOfSequenceRequest);
             // One NAK for each run of the peer's packets. A lower PSN shows that it went back.
@@ -159,6 +181,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
         } else {
             match self.execute(header, data, queue, wire) {
                 Ok(()) => {}
+                Err(Refusal::Pending) => return false,
                 Err(Refusal::NotReady) => {
                     queue.count(Counter::SentRnr);
                     self.nak_due = Some(Syndrome::NotReady(self.min_rnr_timer));
@@ -167,6 +190,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 Err(refusal) => self.refused = Some((sequence, refusal)),
             }
         }
+        true
     }
 
     /// Carries out the packets that have waited for a gap to be filled.
@@ -174,6 +198,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     fn catch_up(&mut self, queue: &mut impl ReceiveQueue, wire: &mut impl Wire) {
         let before = self.expected;
         while let Some((header, data)) = self.early.take(self.expected) {
+            // One that would have to wait is as good as lost.
             self.handle(&header, &data, queue, wire);
         }
         if self.expected == before || self.nak_due.is_some() {
@@ -222,33 +247,42 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
     ) -> Result<bool, Refusal> {
         let slot = self.oldest_resource;
         let is_owed = |resource: &Resource| resource.is_due() && !resource.answered;
-        if self.inbound != Inbound::Idle || slot >= self.resources.len() {
-            return Err(Refusal::Invalid);
+        if self.inbound != Inbound::Idle {
+            return Err(queue.invalid(INTERRUPTION));
+        }
+        if slot >= self.resources.len() {
+            return Err(queue.invalid(NO_RESOURCES));
         }
         if is_owed(&self.resources[slot]) {
             self.send_responses(queue, wire);
             // The peer has more outstanding than it agreed to. It will send this one again.
             if is_owed(&self.resources[slot]) || self.refused.is_some() {
+                queue.count(Counter::TooManyReads);
                 return Ok(false);
             }
         }
         let (answer, packets) = match (*body, data) {
-            (Body::Read(range), []) if range.length <= MAX_MESSAGE => {
+            (Body::Read(range), []) if range.length > MAX_MESSAGE => {
+                return Err(queue.invalid(TOO_LONG))
+            }
+            (Body::Read(range), []) => {
                 queue.check(range.start, range.length, Access::REMOTE_READ)?;
                 (Answer::Read(range), self.mtu.packets(range.length))
             }
             (Body::Atomic(target, atomic), []) => {
                 (Answer::Original(queue.atomic(target, atomic)?), 1)
             }
-            (Body::AtomicWrite(Range { start, length: 8 }), _) => {
-                queue.atomic_write(start, data.try_into().map_err(|_| Refusal::Invalid)?)?;
+            (Body::AtomicWrite(Range { start, length: 8 }), &[a, b, c, d, e, f, g, h]) => {
+                queue.atomic_write(start, [a, b, c, d, e, f, g, h])?;
                 (Answer::Confirmation, 1)
             }
             (Body::Flush(range, flush), []) => {
                 queue.flush(range.start, range.length, flush)?;
                 (Answer::Confirmation, 1)
             }
-            _ => return Err(Refusal::Invalid),
+            _ => {
+                return Err(queue.invalid("carries data of a length that its opcode does not allow"))
+            }
         };
         self.due += usize::from(!self.resources[slot].is_due());
         self.resources[slot] = Resource {
@@ -329,7 +363,7 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             if self.resources[slot].is_due() {
                 match self.send_resource(slot, queue, wire) {
                     Ok(true) => self.due -= 1,
-                    Ok(false) => return false,
+                    Ok(false) | Err(Refusal::Pending) => return false,
                     Err(refusal) => self.abandon_responses(slot, refusal),
                 }
             }

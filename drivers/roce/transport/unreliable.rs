@@ -8,7 +8,10 @@ use super::{
     packet::{Body, Header},
     Psn, Wire,
 };
-use ferrule_core::engine::{Counter, Operation, ReceiveQueue, Request, SendQueue};
+use core::ffi::CStr;
+use ferrule_core::engine::{
+    Counter, Operation, ReceiveQueue, Refusal, Request, SendQueue, Setback,
+};
 use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
 
 /// Sends the requests of a UC or UD QP.
@@ -30,6 +33,10 @@ impl UnreliableRequester {
             next: Psn::first_sequence(attributes.send_psn),
             unfinished: None,
         }
+    }
+
+    pub(crate) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"next_psn", Psn::of(self.next).get());
     }
 
     /// Sends until the queue is empty or the wire is full.
@@ -78,19 +85,27 @@ impl UnreliableRequester {
                     let mut header = Header::new(to.qpn, self.next, body);
                     header.solicited = request.flags.contains(SendFlags::SOLICITED);
                     let fill = |data: &mut [u8]| queue.gather(0, request, 0, data);
-                    if !wire.send_with(&header, request.length, fill)? {
+                    if !wire
+                        .send_with(&header, request.length, fill)
+                        .or_else(Setback::or_wait)?
+                    {
                         return Ok(false);
                     }
                     self.next += 1;
                 }
-                queue.deliver_locally(request, &to).map(|()| true)
+                queue
+                    .deliver_locally(request, &to)
+                    .map_or_else(Setback::or_wait, |()| Ok(true))
             }
             _ => loop {
                 let mut segment = Segment::of(request, index, self.mtu, self.peer, self.next)
                     .ok_or(Status::LocalOperation)?;
                 segment.header.unreliable = true;
                 let fill = |data: &mut [u8]| queue.gather(0, request, segment.offset, data);
-                if !wire.send_with(&segment.header, segment.length, fill)? {
+                if !wire
+                    .send_with(&segment.header, segment.length, fill)
+                    .or_else(Setback::or_wait)?
+                {
                     self.unfinished = Some((*request, index));
                     return Ok(false);
                 }
@@ -120,9 +135,20 @@ impl UnreliableResponder {
         }
     }
 
-    pub(crate) fn handle(&mut self, header: &Header, data: &[u8], queue: &mut impl ReceiveQueue) {
+    pub(crate) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
+        put(c"expected_psn", self.expected.get());
+    }
+
+    /// `false` if the packet has to wait, and then comes again before any other.
+    pub(crate) fn handle(
+        &mut self,
+        header: &Header,
+        data: &[u8],
+        queue: &mut impl ReceiveQueue,
+    ) -> bool {
         let (Body::Send(position, _) | Body::Write(position, ..)) = header.body else {
-            return queue.count(Counter::Malformed);
+            queue.count(Counter::Malformed);
+            return true;
         };
         if header.psn != self.expected {
             queue.count(Counter::OutOfSequenceRequest);
@@ -130,13 +156,17 @@ impl UnreliableResponder {
         if header.psn != self.expected || position.first {
             self.inbound = Inbound::Idle;
         }
-        self.expected = Psn::of(u64::from(header.psn.get()) + 1);
+        self.expected = header.psn;
         if self.inbound == Inbound::Idle && !position.first {
-            return;
-        }
-        if let Err(refusal) = self.inbound.accept(header, data, self.mtu, queue) {
+            queue.count(Counter::BrokenMessage);
+        } else if let Err(refusal) = self.inbound.accept(header, data, self.mtu, queue) {
+            if refusal == Refusal::Pending {
+                return false;
+            }
             self.inbound = Inbound::Idle;
             queue.refuse(refusal);
         }
+        self.expected = Psn::of(u64::from(header.psn.get()) + 1);
+        true
     }
 }

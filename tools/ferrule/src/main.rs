@@ -4,8 +4,10 @@
 
 #![forbid(unsafe_code)]
 
+mod debug;
 mod linkgroup;
 mod manual;
+mod netlink;
 
 use clap::{CommandFactory, Parser};
 use std::{io, path::PathBuf, process::ExitCode};
@@ -14,6 +16,10 @@ use std::{io, path::PathBuf, process::ExitCode};
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Explain recent error completions and QP failures
+    Why(debug::Why),
+    /// Make a device or a QP fail as hardware does
+    Inject(debug::Inject),
     #[command(flatten)]
     LinkGroup(linkgroup::Command),
     /// Install this command's man pages and shell completions
@@ -25,6 +31,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Why(why) => why.run(&mut io::stdout()).map(|()| ExitCode::SUCCESS),
+        Command::Inject(inject) => inject.run().map(|()| ExitCode::SUCCESS),
         Command::LinkGroup(command) => command.run(),
         Command::Manual { folder } => {
             manual::install(Command::command(), &folder).map(|()| ExitCode::SUCCESS)

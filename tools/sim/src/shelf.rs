@@ -17,7 +17,7 @@ pub(crate) struct Shelf<T> {
 }
 
 impl<T> Shelf<T> {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn default() -> Self {
         Self {
             entries: Vec::new(),
             offers: 0,

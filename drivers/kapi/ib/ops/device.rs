@@ -23,7 +23,7 @@ type FindNetdev = unsafe fn(*mut c::ib_device) -> Option<ARef<NetDevice>>;
 pub(in crate::ib) struct DeviceData<D> {
     netdev: FindNetdev,
     pub(super) driver: Arc<D>,
-    counters: KVec<c::rdma_stat_desc>,
+    pub(super) counters: KVec<c::rdma_stat_desc>,
 }
 
 impl<D: Driver> DeviceData<D> {
@@ -120,8 +120,7 @@ pub(super) unsafe extern "C" fn query_port<D: Driver>(
     // SAFETY: The device has its data, and the caller has zeroed the attributes for us to fill.
     let (driver, port) = unsafe { (driver::<D>(device), &mut *attributes) };
     let netdev = driver.netdev();
-    let active = netdev.as_ref().is_some_and(|netdev| netdev.is_active());
-    (port.state, port.phys_state) = if active {
+    (port.state, port.phys_state) = if driver.is_active() {
         (c::IB_PORT_ACTIVE, c::IB_PORT_PHYS_STATE_LINK_UP as u8)
     } else {
         (c::IB_PORT_DOWN, c::IB_PORT_PHYS_STATE_DISABLED as u8)
@@ -219,34 +218,6 @@ pub(super) unsafe extern "C" fn add_gid<D: Driver>(
 /// ib_core calls `add_gid` only if this is there too.
 pub(super) extern "C" fn del_gid(_gid: *const c::ib_gid_attr, _context: *mut *mut c_void) -> c_int {
     0
-}
-
-pub(super) unsafe extern "C" fn alloc_hw_port_stats<D: Driver>(
-    device: *mut c::ib_device,
-    _port: u32,
-) -> *mut c::rdma_hw_stats {
-    // SAFETY: The device has its data, which outlives every reader of the names.
-    unsafe {
-        let counters = &Wrapped::<_, DeviceData<D>>::get(device).counters;
-        // Reading is cheap, so a lifespan of 0 keeps ib_core from showing old values.
-        c::rdma_alloc_hw_stats_struct(counters.as_ptr(), counters.len() as c_int, 0)
-    }
-}
-
-pub(super) unsafe extern "C" fn get_hw_stats<D: Driver>(
-    device: *mut c::ib_device,
-    stats: *mut c::rdma_hw_stats,
-    _port: u32,
-    _index: c_int,
-) -> c_int {
-    for index in 0..D::COUNTERS.len() {
-        // SAFETY: The device has its data, and `stats` was allocated for this many values.
-        unsafe {
-            let values = (&raw mut (*stats).value).cast::<u64>();
-            values.add(index).write(driver::<D>(device).counter(index));
-        }
-    }
-    D::COUNTERS.len() as c_int
 }
 
 pub(super) unsafe extern "C" fn alloc_ucontext(

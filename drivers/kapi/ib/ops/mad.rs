@@ -19,7 +19,7 @@ const DATA_BYTES: usize = c::IB_MGMT_MAD_DATA as usize;
 fn answer<D: Driver>(driver: &D, id: u16, data: &mut [u8; DATA_BYTES]) -> Option<()> {
     let read = |name| {
         let index = D::COUNTERS.iter().position(|known| *known == name);
-        index.map_or(0, |index| driver.counter(index))
+        index.map_or(0, |index| driver.counter_with_sets(index))
     };
     let mut put = |offset, bytes: &[u8]| {
         data[ATTRIBUTE + offset..][..bytes.len()].copy_from_slice(bytes);

@@ -136,8 +136,8 @@ pub(super) unsafe extern "C" fn reg_user_mr<D: Driver>(
     };
     let access = Access(access as u32);
     new_mr::<D>(|| {
-        let pin = || UserMemory::pin(device, start, length, access);
-        let inner = driver.create_user_region(pd, access, address, pin)?;
+        let memory = UserMemory::new(device, start, length, access)?;
+        let inner = driver.create_user_region(pd, access, address, memory)?;
         Ok(Region { inner, pages: None })
     })
 }

@@ -3,25 +3,15 @@
 //! A netlink message as a JSON object, with the names that the family's specification uses.
 
 use super::uapi::{Attribute, Cause, State, Status};
-use heck::ToKebabCase;
+pub use crate::netlink::name;
+use crate::netlink::{text, uint, Attributes};
 use serde_json::Value;
-use std::{fmt::Debug, net::IpAddr};
+use std::net::IpAddr;
 
 pub type Record = Value;
 
-pub fn name(variant: impl Debug) -> String {
-    format!("{variant:?}").to_kebab_case()
-}
-
-pub fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_end_matches('\0').into()
-}
-
 fn value(attribute: Attribute, bytes: &[u8]) -> Option<Value> {
-    let short = bytes
-        .try_into()
-        .map(|short| u32::from_ne_bytes(short).into());
-    let number = short.or(bytes.try_into().map(u64::from_ne_bytes)).ok();
+    let number = uint(bytes);
     // A newer module may have values that this program has no name for.
     let named = |name: Option<String>| name.map(Value::from).or(number.map(Value::from));
     match attribute {
@@ -39,9 +29,9 @@ fn value(attribute: Attribute, bytes: &[u8]) -> Option<Value> {
     }
 }
 
-pub fn decode<'a>(attributes: impl Iterator<Item = (u16, &'a [u8])>) -> Record {
-    let fields = attributes.filter_map(|(number, bytes)| {
-        let attribute = Attribute::from_number(number.into())?;
+pub fn decode(attributes: &Attributes) -> Record {
+    let fields = attributes.iter().filter_map(|(number, bytes)| {
+        let attribute = Attribute::from_number((*number).into())?;
         Some((name(attribute), value(attribute, bytes)?))
     });
     Value::Object(fields.collect())

@@ -8,6 +8,9 @@
     reason = "the module uses more of the engine than any one test build"
 )]
 
+#[path = "../../../../drivers/core/uapi.rs"]
+#[cfg(test)]
+mod debug_uapi;
 #[path = "../../../../drivers/linkgroup"]
 mod shipped {
     pub(crate) mod protocol;

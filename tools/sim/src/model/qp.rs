@@ -6,7 +6,7 @@ use super::{memory::Memory, work::Work};
 use crate::abi::{Access, Key, Path, QpType, Status};
 use crate::engine::{
     Arrival, Atomic, Count, Counter, Datagram, Destination, Flush, Local, Payload, ReceiveQueue,
-    Refusal, Remote, Request, SendLimits, SendQueue, MAX_MESSAGE,
+    Refusal, Remote, Request, SendLimits, SendQueue, Setback, MAX_MESSAGE,
 };
 use std::{cell::Cell, collections::VecDeque};
 
@@ -36,6 +36,10 @@ pub(crate) struct Qp {
     /// How many more requests the engine may read in this run.
     pub(crate) budget: u32,
     pub(crate) out_of_budget: bool,
+    /// How many more accesses to memory find their pages in this run.
+    pub(crate) present: u32,
+    /// Whether one has not.
+    pub(crate) waiting: bool,
     pub(crate) failed: bool,
     pub(crate) completions: Vec<Result<u32, Status>>,
     pub(crate) effects: Vec<Effect>,
@@ -69,6 +73,8 @@ impl Qp {
             receives: VecDeque::new(),
             budget: u32::MAX,
             out_of_budget: false,
+            present: u32::MAX,
+            waiting: false,
             failed: false,
             completions: Vec::new(),
             effects: Vec::new(),
@@ -97,6 +103,13 @@ impl Qp {
         self.completions.extend(flushed);
     }
 
+    /// Fails with `pending` if the next access is to meet a page fault.
+    fn touch<E>(&mut self, pending: E) -> Result<(), E> {
+        self.waiting |= self.present == 0;
+        self.present = self.present.checked_sub(1).ok_or(pending)?;
+        Ok(())
+    }
+
     /// Passes `copy` each piece of `length` bytes from `offset` on in a request's buffers.
     fn walk(
         &mut self,
@@ -105,7 +118,8 @@ impl Qp {
         length: usize,
         access: Access,
         mut copy: impl FnMut(usize, &mut [u8]),
-    ) -> Result<(), Status> {
+    ) -> Result<(), Setback> {
+        self.touch(Setback::Pending)?;
         let mut done = 0;
         for sge in &self.sends[position as usize].sges {
             let skipped = offset.min(sge.length);
@@ -119,7 +133,9 @@ impl Qp {
             copy(done, bytes.ok_or(Status::LocalProtection)?);
             done += part;
         }
-        (done == length).then_some(()).ok_or(Status::LocalLength)
+        (done == length)
+            .then_some(())
+            .ok_or(Status::LocalLength.into())
     }
 
     fn remote(&mut self, at: Remote, length: usize, access: Access) -> Result<&mut [u8], Refusal> {
@@ -131,6 +147,7 @@ impl Qp {
         if at.address % 8 != 0 {
             return Err(Refusal::Invalid);
         }
+        self.touch(Refusal::Pending)?;
         Ok(self.remote(at, 8, access)?.try_into().unwrap())
     }
 }
@@ -155,7 +172,7 @@ impl SendQueue for Qp {
         request: &Request,
         offset: u32,
         buffer: &mut [u8],
-    ) -> Result<(), Status> {
+    ) -> Result<(), Setback> {
         assert!(offset as usize + buffer.len() <= request.length as usize);
         if request.payload == Payload::Inline {
             let inline = &self.sends[position as usize].inline;
@@ -168,7 +185,7 @@ impl SendQueue for Qp {
         })
     }
 
-    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Status> {
+    fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Setback> {
         let copy = |done: usize, bytes: &mut [u8]| {
             bytes.copy_from_slice(&data[done..][..bytes.len()]);
         };
@@ -210,7 +227,7 @@ impl SendQueue for Qp {
         })
     }
 
-    fn deliver_locally(&mut self, _: &Request, to: &Destination) -> Result<(), Status> {
+    fn deliver_locally(&mut self, _: &Request, to: &Destination) -> Result<(), Setback> {
         self.local_deliveries += u32::from(to.path.local);
         Ok(())
     }
@@ -240,6 +257,7 @@ impl ReceiveQueue for Qp {
     }
 
     fn place(&mut self, offset: u32, data: &[u8]) -> Result<(), Refusal> {
+        self.touch(Refusal::Pending)?;
         let (room, bytes) = self.held.as_mut().expect("a held receive");
         // An unreliable message may start again in the receive that a broken one took.
         if offset == 0 {
@@ -270,6 +288,7 @@ impl ReceiveQueue for Qp {
     }
 
     fn write(&mut self, target: Remote, data: &[u8], last: bool) -> Result<(), Refusal> {
+        self.touch(Refusal::Pending)?;
         self.remote(target, data.len(), Access::REMOTE_WRITE)?
             .copy_from_slice(data);
         if last {
@@ -280,6 +299,7 @@ impl ReceiveQueue for Qp {
     }
 
     fn read(&mut self, source: Remote, buffer: &mut [u8]) -> Result<(), Refusal> {
+        self.touch(Refusal::Pending)?;
         buffer.copy_from_slice(self.remote(source, buffer.len(), Access::REMOTE_READ)?);
         Ok(())
     }
@@ -307,6 +327,10 @@ impl ReceiveQueue for Qp {
         self.check(target, length, Access::FLUSH_GLOBAL)?;
         self.effects.push(Effect::Flushed(target.address, length));
         Ok(())
+    }
+
+    fn invalid(&self, _cause: &str) -> Refusal {
+        Refusal::Invalid
     }
 
     fn refuse(&mut self, refusal: Refusal) {

@@ -73,5 +73,6 @@ impl Work {
             let sges = self.sges.iter().take(count as usize);
             sges.map(|sge| u64::from(sge.length)).sum()
         })
+        .map_err(Status::from)
     }
 }

@@ -4,7 +4,7 @@
 
 use super::{Link, MICROSECOND};
 use crate::abi::{QpAttributes, QpType, Qpn};
-use crate::engine::{Arrival, ReceiveQueue};
+use crate::engine::{Arrival, ReceiveQueue, Refusal};
 use crate::model::{
     qp::Qp,
     train::{parse, Train},
@@ -27,6 +27,8 @@ pub(crate) struct Pace {
     pub(crate) requests: Option<u32>,
     /// One packet in so many finds no memory to wait in beyond a gap.
     pub(crate) shortage: Option<u32>,
+    /// Accesses to memory before one meets a page fault.
+    pub(crate) pages: Option<u32>,
 }
 
 impl Pace {
@@ -35,6 +37,7 @@ impl Pace {
         packets_out: None,
         requests: None,
         shortage: None,
+        pages: None,
     };
 }
 
@@ -53,6 +56,8 @@ pub(crate) struct Host {
     pub(super) receives: VecDeque<(u64, u32)>,
     qpn: Qpn,
     engines: Engines,
+    /// The packets that wait for a page: requests, and responses.
+    backlogs: [VecDeque<Vec<u8>>; 2],
     waits_for_ever: bool,
     wake: Option<u64>,
     pace: Pace,
@@ -86,6 +91,7 @@ impl Host {
             receives: VecDeque::new(),
             qpn,
             engines,
+            backlogs: Default::default(),
             waits_for_ever: attributes.timeout == 0,
             wake: None,
             pace,
@@ -123,23 +129,38 @@ impl Host {
                 .push_back(self.receives.pop_front().unwrap().1);
         }
         self.qp.budget = self.draw(0, self.pace.requests);
-        self.qp.out_of_budget = false;
+        self.qp.present = self.draw(0, self.pace.pages);
+        (self.qp.out_of_budget, self.qp.waiting) = (false, false);
         let mut train = Train::with_room(self.draw(0, self.pace.packets_out) as usize);
         let was_stopped = self.qp.failed;
+        for half in 0..2 {
+            while let Some(packet) = self.backlogs[half].pop_front() {
+                let (header, data) = parse(&packet);
+                if !self.handle(now, &header, data, false, &mut train) {
+                    self.backlogs[half].push_front(packet);
+                    break;
+                }
+            }
+        }
         for _ in 0..self.draw(1, self.pace.packets_in) {
             let Some(delivery) = link.take_arrived(now) else {
                 break;
             };
             let (header, data) = parse(&delivery.packet);
             assert_eq!(header.destination, self.qpn);
-            self.handle(now, &header, data, delivery.marked, &mut train);
+            let half = usize::from(header.body.is_response());
+            if !self.backlogs[half].is_empty()
+                || !self.handle(now, &header, data, delivery.marked, &mut train)
+            {
+                self.backlogs[half].push_back(delivery.packet);
+            }
         }
         let deadline = self.poll(now, &mut train);
         assert!(
             !was_stopped || train.packets.is_empty(),
             "a packet after a stop"
         );
-        let cut_short = train.overflowed || self.qp.out_of_budget;
+        let cut_short = train.overflowed || self.qp.out_of_budget || self.qp.waiting;
         self.check_deadline(now, deadline, cut_short);
         self.wake = if cut_short {
             Some(now + RESUME)
@@ -157,7 +178,15 @@ impl Host {
         (!self.qp.failed || !refused, !self.qp.failed || refused)
     }
 
-    fn handle(&mut self, now: u64, header: &Header, data: &[u8], marked: bool, train: &mut Train) {
+    /// `false` if the packet has to wait.
+    fn handle(
+        &mut self,
+        now: u64,
+        header: &Header,
+        data: &[u8],
+        marked: bool,
+        train: &mut Train,
+    ) -> bool {
         let (requester_runs, responder_runs) = self.gates();
         let qp = &mut self.qp;
         match &mut self.engines {
@@ -165,13 +194,13 @@ impl Host {
                 if marked && matches!(header.body, Body::ReadResponse(..)) {
                     requester.congested();
                 }
-                requester.handle(now, header, data, qp);
+                requester.handle(now, header, data, qp)
             }
             Engines::Reliable(_, responder) if !header.body.is_response() && responder_runs => {
                 if marked {
                     responder.congested(now);
                 }
-                responder.handle(header, data, qp, train);
+                responder.handle(header, data, qp, train)
             }
             Engines::Unreliable(_, responder) if !qp.failed => match header.body {
                 Body::Datagram { trailer, .. } => {
@@ -182,16 +211,19 @@ impl Host {
                         written: false,
                     };
                     let placed = qp.take_receive().and_then(|()| qp.place(0, data));
-                    if let Err(refusal) = placed.and_then(|()| qp.finish(arrival)) {
-                        qp.refuse(refusal);
+                    match placed.and_then(|()| qp.finish(arrival)) {
+                        Ok(()) => {}
+                        Err(Refusal::Pending) => return false,
+                        Err(refusal) => qp.refuse(refusal),
                     }
+                    true
                 }
                 _ => {
                     assert!(header.unreliable && !header.ack_request);
-                    responder.handle(header, data, qp);
+                    responder.handle(header, data, qp)
                 }
             },
-            _ => {}
+            _ => true,
         }
     }
 
@@ -200,7 +232,7 @@ impl Host {
             responder.poll(&mut self.qp, train);
         }
         match (self.gates(), &mut self.engines) {
-            ((true, _), Engines::Reliable(requester, _)) => {
+            ((true, _), Engines::Reliable(requester, _)) if self.backlogs[1].is_empty() => {
                 requester.poll(now, &mut self.qp, train)
             }
             (_, Engines::Unreliable(requester, _)) => {

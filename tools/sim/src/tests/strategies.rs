@@ -82,12 +82,13 @@ pub(super) fn bad_weather() -> impl Strategy<Value = Weather> {
 
 fn pace() -> impl Strategy<Value = Pace> {
     let limit = || option::weighted(0.4, 1..20_u32);
-    (limit(), limit(), limit(), limit()).prop_map(
-        |(packets_in, packets_out, requests, shortage)| Pace {
+    (limit(), limit(), limit(), limit(), limit()).prop_map(
+        |(packets_in, packets_out, requests, shortage, pages)| Pace {
             packets_in,
             packets_out,
             requests,
             shortage,
+            pages,
         },
     )
 }
