@@ -16,14 +16,16 @@ pub(crate) struct Shelf<T> {
     offers: u32,
 }
 
-impl<T> Shelf<T> {
-    pub(crate) fn default() -> Self {
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
         Self {
             entries: Vec::new(),
             offers: 0,
         }
     }
+}
 
+impl<T> Shelf<T> {
     pub(crate) fn entries(&self) -> &[(T, Parcel)] {
         &self.entries
     }

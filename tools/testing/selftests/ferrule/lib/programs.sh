@@ -146,7 +146,8 @@ has_connected_qps() {
 
 # within SECONDS COMMAND...: the limit is for the stock kernel. Sets ELAPSED_MS.
 within() {
-	local started=${EPOCHREALTIME/./} limit=$(($1 * FERRULE_SLOWNESS))
+	local started=${EPOCHREALTIME/./} limit
+	limit=$(load "$1" $(($1 * 40)))
 	"${@:2}"
 	ELAPSED_MS=$(((${EPOCHREALTIME/./} - started) / 1000))
 	((ELAPSED_MS <= limit * 1000)) || fail "${*:2} took $ELAPSED_MS ms, over $limit s"

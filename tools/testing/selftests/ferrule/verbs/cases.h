@@ -36,10 +36,14 @@ void add_case(void (*run)(const struct params *), struct params params, const ch
 
 void add_atomic_cases(void);
 void add_event_cases(void);
+void add_explanation_cases(void);
 void add_extended_cases(void);
 void add_hostile_ring_cases(void);
+void add_injection_cases(void);
 void add_local_error_cases(void);
 void add_notification_cases(void);
+void add_paging_cases(void);
+void add_persistence_cases(void);
 void add_receive_error_cases(void);
 void add_remote_error_cases(void);
 void add_removal_cases(void);

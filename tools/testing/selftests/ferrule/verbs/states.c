@@ -29,6 +29,48 @@ static void legal_path(const struct params *params)
 	destroy_pair(pair);
 }
 
+/* Both ends move to IPv6, and the responder takes more reads than it had room for. */
+static void change_while_drained(const struct params *params)
+{
+	struct pair *pair = connect_pair(default_options(IBV_QPT_RC));
+	struct endpoint *ends[] = { &pair->requester, &pair->responder };
+	struct request reads[2 * MAX_READS];
+
+	post(ends[0], request_at(ends[0], 1, IBV_WR_RDMA_READ, 0, 8));
+	expect_success(ends[0]->send_cq, 1);
+	for_each(end, ends) {
+		do {
+			CHECK_EQ(ibv_query_gid((*end)->context, 1, ++(*end)->port.gid_index % 8, &(*end)->gid), 0);
+		} while ((*end)->gid.raw[0] != 0x20);
+		(*end)->port.gid_index %= 8;
+	}
+	for_each(end, ends) {
+		struct ibv_qp_attr attr = {
+			.qp_state = IBV_QPS_SQD,
+			.max_rd_atomic = 2 * MAX_READS,
+			.max_dest_rd_atomic = 2 * MAX_READS,
+			.ah_attr = {
+				.is_global = true,
+				.port_num = 1,
+				.grh = { .dgid = (*end)->peer->gid, .sgid_index = (*end)->port.gid_index, .hop_limit = 9 },
+			},
+		};
+
+		CHECK_EQ(move_to(*end, IBV_QPS_SQD), 0);
+		CHECK_EQ(ibv_modify_qp((*end)->qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_MAX_QP_RD_ATOMIC |
+				       IBV_QP_MAX_DEST_RD_ATOMIC), 0);
+		CHECK_EQ(move_to(*end, IBV_QPS_RTS), 0);
+	}
+	for (int i = 0; i < 2 * MAX_READS; i++)
+		reads[i] = request_at(ends[0], i, IBV_WR_RDMA_READ, i * 8, 8);
+	post_list(ends[0], reads, 2 * MAX_READS);
+	for (int i = 0; i < 2 * MAX_READS; i++)
+		expect_success(ends[0]->send_cq, i);
+	expect_copy(ends[0], 0, 2 * MAX_READS * 8);
+	exchange(ends[1]);
+	destroy_pair(pair);
+}
+
 static void illegal_moves(const struct params *params)
 {
 	struct pair *pair = create_pair(default_options(params->type));
@@ -188,4 +230,5 @@ void add_state_cases(void)
 		add_case(reset_discards_work, params, "%s discards its work in RESET, and works again", name);
 	}
 	add_case(query_returns_attributes, (struct params){}, "a query returns what was set");
+	add_case(change_while_drained, (struct params){}, "the path and the reads change in SQD");
 }

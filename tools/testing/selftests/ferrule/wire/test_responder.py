@@ -77,6 +77,9 @@ class ResponderOverIPv4(HandMadePeer):
     def test_wrong_source(self):
         self.assert_dropped(self.write(BAD_DATA, source=STRANGER[self.family]), "wrong_source")
 
+    def test_wrong_pkey(self):
+        self.assert_dropped(self.write(BAD_DATA, pkey=0x1234), "wrong_pkey")
+
     def test_unknown_qp(self):
         self.assert_dropped(self.write(BAD_DATA, dqpn=0xABCDEF), "unknown_qp")
 
