@@ -67,7 +67,11 @@ fn explanation_of(record: &Value, records: &[Value]) -> Option<usize> {
             && (other["peer-qp"].is_null() || other["peer-qp"] == record["qp"])
     };
     let candidates = records.iter().enumerate().filter(is_of_peer);
-    let nearest = candidates.min_by_key(|(_, other)| age(other).abs_diff(age(record)));
+    // The packets that follow a refused one are dropped too, and explain nothing.
+    let is_aftermath =
+        |other: &Value| record["status"] != "RETRY_EXC_ERR" && other["peer-qp"].is_null();
+    let nearest =
+        candidates.min_by_key(|(_, other)| (is_aftermath(other), age(other).abs_diff(age(record))));
     nearest.map(|(position, _)| position)
 }
 
@@ -168,9 +172,14 @@ mod tests {
         failed["status"] = "REM_ACCESS_ERR".into();
         let (earlier, refusal) = (record(900, b, a), record(12, b, a));
         let stranger = record(11, b, (17, "192.0.2.1"));
-        let all = [&failed, &earlier, &refusal, &stranger].map(Value::clone);
+        let mut aftermath = record(9, b, a);
+        aftermath["peer-qp"].take();
+        let all = [&failed, &earlier, &refusal, &stranger, &aftermath].map(Value::clone);
         failed["peer"] = refusal;
-        assert_eq!(join_ends(all.into()), [earlier, stranger, failed]);
+        assert_eq!(
+            join_ends(all.into()),
+            [earlier, stranger, failed, aftermath]
+        );
     }
 
     #[test]

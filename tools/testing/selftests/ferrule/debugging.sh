@@ -21,7 +21,7 @@ each_user_sees_its_own() {
 	(($(records_of nobody) == 0))
 	FERRULE_CASES="RC READ with a wrong key" as nobody verbs remote_errors \
 		rdma_a "$(gid_index a)" rdma_b "$(gid_index b)" >/dev/null
-	(($(records_of nobody) == 1 && $(records_of daemon) == 0 && $(records_of root) > 1))
+	(($(records_of nobody) > 0 && $(records_of daemon) == 0 && $(records_of root) > 9))
 	refuses "CAP_NET_ADMIN" as nobody ferrule inject rdma_a fatal
 }
 

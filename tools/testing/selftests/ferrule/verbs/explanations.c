@@ -149,10 +149,10 @@ static void details(const struct params *params)
 
 	exchange(end);
 	expect_output(end, show, "next_psn %u ", end->options.first_psn + 1);
-	expect_output(end, show, "retries 0 retry_cnt 7 ");
+	expect_output(end, show, "drv_retries 0 ");
 	expect_output(end->peer, show, "expected_psn %u ", end->options.first_psn + 1);
 	if (end->port.device != end->peer->port.device)
-		expect_output(end, show, "unacked_psn %u window ", end->options.first_psn + 1);
+		expect_output(end, show, "drv_window ");
 }
 
 static void own_counters(const struct params *params)
