@@ -29,11 +29,21 @@ $(obj)/$(dir $(2))exports.o: $(obj)/$(dir $(2))exports_generated.h
 $(obj)/$(dir $(2))exports_generated.h: $(obj)/$(2).o FORCE
 	$$(call if_changed,ferrule_exports)
 targets += $(dir $(2))exports_generated.h
+always-$(if $(FERRULE_RUSTDOC),y) += $(2).rustdoc
 endef
 
 quiet_cmd_ferrule_exports = EXPORTS $@
       cmd_ferrule_exports = $(NM) -p --defined-only $(real-prereqs) | \
 	awk '$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|ferrule_shim_)/ && $$3 !~ /_(init|cleanup)_module$$/ \
 		{ printf "FERRULE_EXPORT(%s);\n", $$3 }' > $@
+
+# Kbuild documents only the kernel's own crates. This is its command for rustc, less the outputs.
+quiet_cmd_ferrule_rustdoc = RUSTDOC $(crate-name-$*)
+      cmd_ferrule_rustdoc = $(filter-out --emit=% --out-dir $(dir $@),$(rust_common_cmd)) $< \
+	-Dwarnings --output $(FERRULE_RUSTDOC)
+
+$(obj)/%.rustdoc: private RUSTC_OR_CLIPPY = $(RUSTDOC)
+$(obj)/%.rustdoc: $(obj)/%.rs $(obj)/%.o FORCE
+	$(call cmd,ferrule_rustdoc)
 
 ccflags-y += -I $(src)/include

@@ -4,6 +4,7 @@
 
 KERNEL_SERIES=7.3
 DEBIAN_SUITE=trixie
+DEBIAN_KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
 VM_TOOLS=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 CHECKOUT=$(realpath "$VM_TOOLS/../..")
@@ -20,6 +21,10 @@ CHECKOUT_BUILDS=$BUILDS/checkout-$(printf %s "$CHECKOUT" | sha256sum | cut -c-12
 KERNEL_SOURCE=/usr/src/linux-source-$KERNEL_SERIES
 SETUP_STAMPS=/var/lib/ferrule
 
+# Debian's configuration asks for BTF, which needs a vmlinux with debug information.
+NO_MODULE_BTF=CONFIG_DEBUG_INFO_BTF_MODULES=
+PLAIN_CHARACTERS='ASCII letters, digits and "._+-@"'
+
 say() {
 	printf 'ferrule: %s\n' "$*" >&2
 }
@@ -27,6 +32,29 @@ say() {
 die() {
 	say "$@"
 	exit 1
+}
+
+# Kbuild hands paths to make and the shell unquoted.
+is_plain_path() {
+	local LC_ALL=C
+	[[ $1 != *[!A-Za-z0-9/._+@-]* ]]
+}
+
+# The host's system folders would hide the build root's own.
+is_shareable() {
+	case $1/ in
+	/usr/local/?* | /usr/src/?*) return 0 ;;
+	// | /var/ | /var/lib/ | /usr/* | /etc/* | /proc/* | /sys/* | /dev/* | /run/*) return 1 ;;
+	esac
+}
+
+# Call it before become_root, so that the folders above the cache stay the user's.
+make_cache() {
+	if ! is_plain_path "$FERRULE_CACHE" || ! is_shareable "$FERRULE_CACHE"; then
+		die "cannot build in ${FERRULE_CACHE@Q}. Set FERRULE_CACHE to a folder outside the system's," \
+			"with a path of $PLAIN_CHARACTERS, such as /var/tmp/ferrule"
+	fi
+	mkdir -p "$FERRULE_CACHE"
 }
 
 # Restarts the calling script under sudo. Pass it the script's arguments.
@@ -39,7 +67,7 @@ become_root() {
 		settings+=("$name=${!name}")
 	done
 	exec sudo -p "ferrule: the build root needs root for chroot and mount. Password for %p: " \
-		env "${settings[@]}" "$0" "$@"
+		env "${settings[@]}" "$BASH" "$0" "$@"
 }
 
 # Names the environment variables that follow a command into the build root.
@@ -76,6 +104,12 @@ step() {
 	((status == 0)) && return
 	tail -n 30 "$log" >&2
 	die "failed: $title (the whole log is $log)"
+}
+
+# copy_sources FOLDER PATH...: copies those parts of the checkout, without what a build left there.
+copy_sources() {
+	tar -C "$CHECKOUT" -c --exclude=.git --no-wildcards-match-slash \
+		--exclude-from=<(sed 's|^/|./|; s|/$||' "$CHECKOUT/.gitignore") "${@:2}" | (cd "$1" && tar -x)
 }
 
 # A stamp file records the inputs from which something was last made.
