@@ -1,18 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 
-# A prepared, Rust-enabled kernel tree.
+# Debian's kernel headers, or a prepared tree with Rust enabled.
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
-.PHONY: modules modules_install clean rust-analyzer demo test soak bench fuzz lint format help
+.PHONY: modules modules_install clean rust-analyzer deb doc demo test soak bench fuzz lint format help
 
 modules modules_install clean rust-analyzer:
-	$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
+	+@tools/kbuild/run "$$KDIR" $@
+
+deb:
+	@tools/deb/build .
+
+doc:
+	@Documentation/build
 
 demo:
 	@tools/vm/run tools/bench/demo
 
 # The shell reads these from the environment, so that it never parses them as code.
-export TESTS KERNEL ROWS MODE TARGETS DURATION
+export KDIR TESTS KERNEL ROWS MODE TARGETS DURATION
 
 test:
 	@set -f; tools/testing/selftests/ferrule/run $${KERNEL:+--kernel "$$KERNEL"} $$TESTS
@@ -21,6 +27,8 @@ soak:
 	@FERRULE_FLAPS=20 FERRULE_CHECKS=flaps tools/testing/selftests/ferrule/run linkgroup_failover
 	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run storm storage_removal network_teardown
 	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run --kernel debug storm
+	@tools/testing/install/odd-clone
+	@tools/testing/install/clean-root
 
 bench:
 	@set -f; tools/bench/run $${MODE:+--mode "$$MODE"} $$ROWS
@@ -43,6 +51,8 @@ help:
 	@echo '  soak    the long repetitions that `test` leaves out'
 	@echo '  bench   every benchmark, or ROWS="name ..." [MODE=count|wall]'
 	@echo 'In the build root:'
+	@echo '  deb     the Debian packages: the modules for DKMS, and the command'
+	@echo '  doc     the manual and the Rust API, in Documentation/output'
 	@echo '  fuzz    every fuzz target, or TARGETS="name ..." [DURATION=seconds]'
-	@echo '  lint    rustfmt, Clippy, shellcheck, ruff and mypy'
+	@echo '  lint    rustfmt, Clippy, shellcheck, ruff, mypy and `doc`'
 	@echo '  format  rewrite the Rust and Python sources in the project style'
