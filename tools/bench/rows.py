@@ -79,7 +79,7 @@ def size_name(size: int) -> str:
     return f"{size:,} B"
 
 
-WALL = ("wall",)
+COUNT, WALL = ("count",), ("wall",)
 VERBS = ("write", "read", "send")
 
 
@@ -200,18 +200,19 @@ SCALE = [
 
 
 def sharing(verb: str, mtu: int) -> list[Row]:
+    """In wall time the emulator would be the limit, and not the link."""
     options = f"--{verb} --qps 8 --depth 32 --mtu {mtu}"
-    trial = Trial(Tool.LOAD, options, 64 * KIB, Link.BOTTLENECK, length=10)
+    trial = Trial(Tool.LOAD, options, 64 * KIB, Link.BOTTLENECK, length=80)
     name, title = f"{verb}-mtu{mtu}", f"{verb.capitalize()} at MTU {mtu}"
     return [
-        Row(f"use-{name}", f"{title}: payload", Unit.LINK_USE, trial, modes=WALL),
+        Row(f"use-{name}", f"{title}: payload", Unit.LINK_USE, trial, modes=COUNT),
         Row(
             f"spread-{name}",
             f"{title}: fastest QP over slowest",
             Unit.RATIO,
             trial,
             "spread",
-            modes=WALL,
+            modes=COUNT,
         ),
     ]
 
