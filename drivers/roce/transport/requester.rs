@@ -493,6 +493,7 @@ impl Requester {
         }
         self.recovery.heard(now);
         if sequence < before {
+            self.window.answered_again(sequence);
             queue.count(Counter::UnexpectedResponse);
             return true;
         }

@@ -21,6 +21,8 @@ pub(super) struct Window {
     credit: u32,
     /// Losses before this sequence belong to a round that has been paid for.
     recovery_end: u64,
+    /// What it was before a silence that may turn out to be no loss, or 0.
+    before_silence: u32,
 }
 
 impl Window {
@@ -30,6 +32,7 @@ impl Window {
             threshold: LARGEST,
             credit: 0,
             recovery_end: 0,
+            before_silence: 0,
         }
     }
 
@@ -57,6 +60,7 @@ impl Window {
 
     /// Notes a sign of congestion while the packets from `oldest` up to `end` are in flight.
     pub(super) fn congested(&mut self, oldest: u64, end: u64) {
+        self.before_silence = 0;
         if oldest >= self.recovery_end {
             // A loss wastes whatever the peer cannot keep, so a larger window halves.
             let quarters = if self.packets as usize > early::CAPACITY {
@@ -72,8 +76,16 @@ impl Window {
     /// end of one, and would do so again, so the window opens afresh.
     pub(super) fn silence(&mut self, burst: u64, end: u64) {
         if burst > SMALLEST.into() && self.packets > SMALLEST {
+            self.before_silence = self.packets;
             self.shrink(self.packets / 2, end);
             self.packets = SMALLEST;
+        }
+    }
+
+    /// Notes a second answer for `sequence`. After a silence, it shows that the peer was only slow.
+    pub(super) fn answered_again(&mut self, sequence: u64) {
+        if sequence < self.recovery_end {
+            self.packets = self.packets.max(core::mem::take(&mut self.before_silence));
         }
     }
 

@@ -242,6 +242,17 @@ fn a_window_that_shrinks_still_holds_a_request_for_an_ack() {
 }
 
 #[test]
+fn silence_shrinks_the_window_unless_the_peer_was_only_slow() {
+    for (answers, keeps_its_size) in [(1, false), (2, true)] {
+        let mut rig = Rig::new(&[(Opcode::Write, 400)]);
+        let window = rig.poll().len();
+        assert_eq!(rig.wait(), [0]);
+        let sent = (0..answers).map(|_| rig.answer(window as u64 - 1, Syndrome::Ack).len());
+        assert_eq!(sent.sum::<usize>() >= window, keeps_its_size);
+    }
+}
+
+#[test]
 fn an_idle_requester_leaves_the_form_of_the_train_alone() {
     let mut rig = Rig::new(&[(Opcode::Send, 1)]);
     rig.poll();
