@@ -13,6 +13,9 @@ use crate::{
 use core::mem::MaybeUninit;
 use kernel::{prelude::*, sync::Arc};
 
+const SL_OF_IPV6: u8 = 1;
+const SL_OF_IPV4: u8 = 2;
+
 /// The flags and the `ex` field that both forms share.
 #[inline]
 fn flags_and_extra(completion: &Completion) -> (u32, u32) {
@@ -90,7 +93,12 @@ impl CompletionRing {
             wc_flags,
             pkey_index: 0,
             slid: 0,
-            sl: 0,
+            // Mellanox's RoCE cards give the IP version here, and UCX drops a datagram without it.
+            sl: match completion.origin {
+                Some(origin) if origin.ipv4 => SL_OF_IPV4,
+                Some(_) => SL_OF_IPV6,
+                None => 0,
+            },
             dlid_path_bits: 0,
             port_num: PORT as u8,
             reserved: 0,
