@@ -100,13 +100,14 @@ impl<'a> Memory<'a> {
         all.slice(offset as usize, length as usize)
     }
 
-    /// All of one SGE's memory.
+    /// `count` bytes of one SGE's memory, from `skip` on.
     #[inline(always)]
     fn local<'s>(
         &'s mut self,
         buffer: &Buffer<'s>,
         domain: u64,
         access: Access,
+        (skip, count): (usize, usize),
     ) -> Option<Span<'s>> {
         let (sge, rcu) = (buffer.sge(), self.rcu);
         let key = Key(sge.lkey);
@@ -114,8 +115,13 @@ impl<'a> Memory<'a> {
             .hold(key)
             .filter(|region| region.grant.allows(key, domain, access))?;
         match region.backing {
-            Backing::Dma => buffer.direct(),
-            _ => Self::span(region, sge.address, sge.length, rcu),
+            Backing::Dma => buffer.direct()?.slice(skip, count),
+            // A receive may reach past its region if its message does not, as perftest's do.
+            _ if access == Access::LOCAL_WRITE => {
+                let address = sge.address.checked_add(skip as u64)?;
+                Self::span(region, address, count as u32, rcu)
+            }
+            _ => Self::span(region, sge.address, sge.length, rcu)?.slice(skip, count),
         }
     }
 
@@ -139,9 +145,7 @@ impl<'a> Memory<'a> {
                 continue;
             }
             let count = (size - skip).min(length - done);
-            let span = self
-                .local(&buffer, domain, access)
-                .and_then(|all| all.slice(skip, count));
+            let span = self.local(&buffer, domain, access, (skip, count));
             visit(done, span.ok_or(Fault::Protection)?)?;
             (skip, done) = (0, done + count);
         }

@@ -26,5 +26,25 @@ check_path() {
 	check "ib_atomic_lat, $1" perftest ib_atomic_lat 8
 }
 
+# The checks of each path use RC. perftest has no UC over rdma_cm.
+check_transports() {
+	local options
+	for options in "send -c UC" "write -c UC" "send -c UD" "send -c UD --use-srq" \
+		"send -R" "write -R" "read -R" "send -c UD -R"; do
+		# shellcheck disable=SC2086 # The options are separate words.
+		set -- $options
+		check "ib_$1_bw ${*:2}" perftest "ib_$1_bw" 4096 -s 4096 -t 5 "${@:2}"
+	done
+	# With an SRQ, perftest's receives are longer than the memory that it has registered.
+	check "ib_send_bw --use-srq, small" perftest ib_send_bw 48 -s 48 -t 5 --use-srq
+	check "ib_atomic_bw -R" perftest ib_atomic_bw 8 -t 5 -R
+	for options in "-c UC" "-c UD" -R; do
+		# shellcheck disable=SC2086 # The options are separate words.
+		check "ib_send_lat $options" perftest ib_send_lat 48 -s 48 $options
+	done
+}
+
 for_each_path check_path
+require create_network "$OURS" "$OURS"
+check_transports
 finish
