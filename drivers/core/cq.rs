@@ -60,6 +60,15 @@ enum Store {
     Kernel(Waiting),
 }
 
+impl Store {
+    fn has_unread(&self) -> bool {
+        match self {
+            Self::User(ring) => ring.unread() != 0,
+            Self::Kernel(waiting) => waiting.len != 0,
+        }
+    }
+}
+
 struct State {
     store: Store,
     armed: Option<Arm>,
@@ -190,10 +199,11 @@ impl Cq {
     pub(crate) fn arm(&self, arm: Arm) -> bool {
         let mut state = self.state.lock();
         state.armed = state.armed.max(Some(arm));
-        match &state.store {
-            Store::User(ring) => ring.unread() != 0,
-            Store::Kernel(waiting) => waiting.len != 0,
-        }
+        state.store.has_unread()
+    }
+
+    pub(crate) fn has_unread(&self) -> bool {
+        self.state.lock().store.has_unread()
     }
 
     /// Removes a kernel QP's completions, which point to the QP and to its consumer's memory.

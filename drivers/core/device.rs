@@ -289,6 +289,12 @@ impl Device {
         &self.ib
     }
 
+    /// Whether `ferrule inject` has armed any fault.
+    #[inline]
+    pub fn has_faults(&self) -> bool {
+        self.faults.any()
+    }
+
     /// Whether `ferrule inject` has cut the port off, so that no packet may leave.
     #[inline]
     pub fn is_cut_off(&self) -> bool {

@@ -12,6 +12,7 @@ mod grant;
 mod queues;
 mod request;
 mod retry;
+mod rows;
 mod state;
 
 pub use burst::Burst;
@@ -26,4 +27,5 @@ pub use request::{
     MAX_MESSAGE,
 };
 pub use retry::{rnr_delay, Retries};
+pub use rows::Rows;
 pub use state::{Allowed, Queue};

@@ -3,7 +3,7 @@
 //! Turns keys and addresses into memory that may be copied.
 
 use crate::{
-    engine::{Denial, Denied, Remote},
+    engine::{Denial, Denied, Remote, Rows},
     region::{Backing, Region, Regions},
 };
 use ferrule_kapi::{
@@ -32,6 +32,34 @@ impl From<Miss> for Fault {
             Miss::Refused => Self::Protection,
         }
     }
+}
+
+/// Copies `span` into the data of `packets`, from `offset` on.
+#[inline(never)]
+pub(crate) fn read_rows(
+    mut span: Span<'_>,
+    offset: usize,
+    packets: &mut [u8],
+    rows: Rows,
+) -> Result<(), Miss> {
+    rows.parts(offset, span.len()).try_for_each(|part| {
+        let part = packets.get_mut(part).ok_or(Miss::Refused)?;
+        span.split_off_front(part.len()).read(part)
+    })
+}
+
+/// Fills `span` from the data of `packets`, from `offset` on.
+#[inline(never)]
+pub(crate) fn write_rows(
+    mut span: Span<'_>,
+    offset: usize,
+    packets: &[u8],
+    rows: Rows,
+) -> Result<(), Miss> {
+    rows.parts(offset, span.len()).try_for_each(|part| {
+        let part = packets.get(part).ok_or(Miss::Refused)?;
+        span.split_off_front(part.len()).write(part.into())
+    })
 }
 
 /// Reaches registered memory for one run of a queue.

@@ -12,6 +12,7 @@ mod on_demand;
 mod ops;
 mod owner;
 mod page_list;
+mod pages;
 mod poster;
 mod ring;
 mod span;

@@ -71,12 +71,16 @@ pub fn packet_sent(device: &DeviceRef, packet: &[u8]) {
     }
 }
 
-/// A packet, from its base transport header on, has arrived intact.
+/// Packets, each from its base transport header on, have arrived intact.
 #[inline(always)]
-pub fn packet_received(device: &DeviceRef, packet: &[u8]) {
-    if enabled!(__tracepoint_ferrule_packet_received) && packet.len() >= BASE_HEADER {
-        // SAFETY: The device's memory is live, and the packet has a base header.
-        unsafe { c::ferrule_packet_received(device.as_ptr(), packet.as_ptr(), packet.len() as u32) }
+pub fn packets_received<'a>(device: &DeviceRef, packets: impl IntoIterator<Item = &'a [u8]>) {
+    if enabled!(__tracepoint_ferrule_packet_received) {
+        for packet in packets.into_iter().filter(|it| it.len() >= BASE_HEADER) {
+            // SAFETY: The device's memory is live, and the packet has a base header.
+            unsafe {
+                c::ferrule_packet_received(device.as_ptr(), packet.as_ptr(), packet.len() as u32)
+            }
+        }
     }
 }
 

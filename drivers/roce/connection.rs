@@ -4,7 +4,7 @@
 
 use crate::{
     flow::{Egress, Flow},
-    receive::Train,
+    receive::{Arrived, Train},
     transport::{
         self,
         packet::{Body, Header},
@@ -83,6 +83,30 @@ pub(crate) fn connect(
     })
 }
 
+/// Lets `handle` have what has arrived, and keeps a packet that has to wait. A row never does.
+#[inline(always)]
+fn offer<Q: Count>(
+    backlog: &mut Backlog<Header>,
+    header: &Header,
+    arrived: Arrived<'_>,
+    queue: &mut Q,
+    handle: impl FnOnce(Arrived<'_>, &mut Q) -> bool,
+) -> bool {
+    let taken = backlog.is_empty() && handle(arrived, queue);
+    if let (false, Arrived::Packet(data)) = (taken, arrived) {
+        backlog.hold(*header, data, queue);
+    }
+    taken
+}
+
+/// Drops a packet of another type of QP.
+fn refuse(arrived: Arrived<'_>, counters: &impl Count) -> bool {
+    if let Arrived::Packet(_) = arrived {
+        counters.count(Counter::Malformed);
+    }
+    false
+}
+
 enum Sender {
     Reliable(KBox<transport::Requester>),
     Unreliable(UnreliableRequester),
@@ -107,13 +131,22 @@ impl RoceRequester {
             }
             Sender::Reliable(engine) => {
                 let (now, congested) = (queue.now(), train.envelope.met_congestion());
-                train.drain(queue, |header, data, queue| {
+                train.drain(queue, |header, arrived, queue| {
                     if congested && matches!(header.body, Body::ReadResponse(..)) {
                         engine.congested();
                     }
-                    if !self.backlog.is_empty() || !engine.handle(now, header, data, queue) {
-                        self.backlog.hold(*header, data, queue);
-                    }
+                    offer(
+                        &mut self.backlog,
+                        header,
+                        arrived,
+                        queue,
+                        |arrived, queue| match arrived {
+                            Arrived::Packet(data) => engine.handle(now, header, data, queue),
+                            Arrived::Rows(packets, rows) => {
+                                engine.handle_rows(now, header, packets, rows, queue)
+                            }
+                        },
+                    )
                 });
             }
         }
@@ -202,14 +235,23 @@ impl RoceResponder {
         let engine = match &mut self.receiver {
             Receiver::Reliable(engine) => engine,
             Receiver::Unreliable(engine) => {
-                train.drain(queue, |header, data, queue| {
+                train.drain(queue, |header, arrived, queue| {
                     if !header.unreliable {
-                        return queue.count(Counter::Malformed);
+                        return refuse(arrived, queue);
                     }
                     queue.heard_from_peer();
-                    if !backlog.is_empty() || !engine.handle(header, data, queue) {
-                        backlog.hold(*header, data, queue);
-                    }
+                    offer(
+                        backlog,
+                        header,
+                        arrived,
+                        queue,
+                        |arrived, queue| match arrived {
+                            Arrived::Packet(data) => engine.handle(header, data, queue),
+                            Arrived::Rows(packets, rows) => {
+                                engine.handle_rows(header, packets, rows, queue)
+                            }
+                        },
+                    )
                 });
                 return self.run(queue);
             }
@@ -218,17 +260,30 @@ impl RoceResponder {
         backlog.replay(|header, data| engine.handle(header, data, queue, &mut wire));
         let mut heard = false;
         let congested = train.envelope.met_congestion();
-        train.drain(queue, |header, data, queue| {
-            if header.unreliable {
-                return queue.count(Counter::Malformed);
-            }
-            if !core::mem::replace(&mut heard, true) {
-                queue.heard_from_peer();
-            }
-            if !backlog.is_empty() || !engine.handle(header, data, queue, &mut wire) {
-                backlog.hold(*header, data, queue);
-            }
-        });
+        train.drain(
+            queue,
+            #[inline(always)]
+            |header, arrived, queue| {
+                if header.unreliable {
+                    return refuse(arrived, queue);
+                }
+                if !core::mem::replace(&mut heard, true) {
+                    queue.heard_from_peer();
+                }
+                offer(
+                    backlog,
+                    header,
+                    arrived,
+                    queue,
+                    |arrived, queue| match arrived {
+                        Arrived::Packet(data) => engine.handle(header, data, queue, &mut wire),
+                        Arrived::Rows(packets, rows) => {
+                            engine.handle_rows(header, packets, rows, queue)
+                        }
+                    },
+                )
+            },
+        );
         if congested && heard {
             engine.congested(now());
         }

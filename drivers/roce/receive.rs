@@ -7,11 +7,11 @@ use crate::{
     transport::{
         envelope::Envelope,
         icrc::{Icrc, ICRC},
-        packet::{Body, Handler, Header, BASE_HEADER},
+        packet::{Body, Handler, Header, Middles, BASE_HEADER},
     },
 };
 use ferrule_core::{
-    engine::{Count, Counter},
+    engine::{Count, Counter, Rows},
     Device, Received,
 };
 use ferrule_kapi::{
@@ -34,14 +34,25 @@ pub(crate) struct Train<'a> {
     index: u16,
     /// Whether the packets' IPv4 IDs rise by one. Receive offload also merges equal ones.
     ids_rise: bool,
+    /// Whether its packets may yet be handled in rows.
+    in_rows: bool,
     handler: Handler,
 }
 
-impl Train<'_> {
+/// Intact packets of one QP.
+#[derive(Clone, Copy)]
+pub(crate) enum Arrived<'a> {
+    /// One, and its data.
+    Packet(&'a [u8]),
+    /// A row of middle ones. If they are not taken, they come again singly.
+    Rows(&'a [u8], Rows),
+}
+
+impl<'a> Train<'a> {
     #[inline(always)]
-    fn advance(&mut self) {
-        self.segments.advance();
-        self.index += 1;
+    fn advance(&mut self, count: u16) {
+        self.segments.advance(count);
+        self.index += count;
     }
 
     #[inline]
@@ -57,22 +68,50 @@ impl Train<'_> {
                 return Some(handler);
             }
             self.device.count(Counter::Malformed);
-            self.advance();
+            self.advance(1);
         }
         None
     }
 
-    /// Passes `handle` each intact packet, as long as they are for the same handler.
+    /// The row of intact `middles` that starts with the current packet, which is intact.
+    #[inline(never)]
+    fn row(&self, middles: Middles, stride: usize) -> (&'a [u8], Rows) {
+        let packets = self.segments.contiguous();
+        let first_id = self.envelope.id().wrapping_add(self.index);
+        let rest = packets
+            .chunks_exact(stride)
+            .zip(0..MAX_TRAIN - self.index)
+            .skip(1);
+        let rest = rest.take_while(|(whole, index)| {
+            whole
+                .split_last_chunk::<ICRC>()
+                .is_some_and(|(packet, icrc)| {
+                    packet.first_chunk() == Some(&middles.header((*index).into()))
+                        && self.icrc.of(packet, first_id.wrapping_add(*index)) == *icrc
+                })
+        });
+        let rows = Rows {
+            count: 1 + rest.count() as u32,
+            width: (stride - BASE_HEADER - ICRC) as u32,
+            start: BASE_HEADER,
+            stride,
+        };
+        (packets, rows)
+    }
+
+    /// Passes `handle` the intact packets, as long as they are for the same handler.
     ///
-    /// `counters` is what `handle` gets too, and what the packets count in.
+    /// `counters` is what `handle` gets too, and what the packets count in. `handle` says whether
+    /// it has taken a row.
     #[inline(always)]
     pub(crate) fn drain<C: Count>(
         &mut self,
         counters: &mut C,
-        mut handle: impl FnMut(&Header, &[u8], &mut C),
+        mut handle: impl FnMut(&Header, Arrived<'_>, &mut C) -> bool,
     ) {
         let (mut packets, mut bytes) = (0, 0);
         while !self.is_empty() {
+            let behind = self.segments.contiguous().len();
             let whole = self.segments.current();
             let ours = Handler::of(whole) == Some(self.handler);
             let Some((packet, icrc)) = whole.split_last_chunk::<ICRC>().filter(|_| ours) else {
@@ -88,18 +127,39 @@ impl Train<'_> {
                 intact = self.icrc.of(packet, id(false)) == *icrc;
                 self.ids_rise = !intact;
             }
+            let (size, mut count) = (whole.len(), 1);
             match Header::parse(packet) {
                 None => self.device.count(Header::flaw(packet)),
                 Some(_) if !intact => self.device.count(Counter::BadChecksum),
                 Some((header, _)) if self.device.loses_packet(header.destination) => {}
                 Some((header, data)) => {
-                    packets += 1;
-                    bytes += whole.len() as u64;
-                    trace::packet_received(self.device.ib(), packet);
-                    handle(&header, data, counters);
+                    let unpadded = data.len() + BASE_HEADER + ICRC == size;
+                    let worthwhile =
+                        self.in_rows && self.ids_rise && unpadded && behind >= 2 * size;
+                    if let Some(middles) = worthwhile
+                        .then(|| Middles::starting_with(&header))
+                        .flatten()
+                    {
+                        let (row, rows) = self.row(middles, size);
+                        self.in_rows = handle(&header, Arrived::Rows(row, rows), counters);
+                        if !self.in_rows {
+                            continue;
+                        }
+                        count = rows.count as u16;
+                        let sealed = row.chunks_exact(size).take(count.into());
+                        trace::packets_received(
+                            self.device.ib(),
+                            sealed.map(|it| &it[..size - ICRC]),
+                        );
+                    } else {
+                        trace::packets_received(self.device.ib(), [packet]);
+                        handle(&header, Arrived::Packet(data), counters);
+                    }
+                    packets += u64::from(count);
+                    bytes += u64::from(count) * size as u64;
                 }
             }
-            self.advance();
+            self.advance(count);
         }
         counters.add(Counter::ReceivedPackets, packets);
         counters.add(Counter::ReceivedBytes, bytes);
@@ -109,7 +169,11 @@ impl Train<'_> {
     #[inline(never)]
     pub(crate) fn discard(&mut self) -> u64 {
         let mut packets = 0;
-        self.drain(&mut { self.device }, |_, _, _| packets += 1);
+        self.in_rows = false;
+        self.drain(&mut { self.device }, |_, _, _| {
+            packets += 1;
+            true
+        });
         packets
     }
 
@@ -125,12 +189,15 @@ impl Train<'_> {
         {
             return device.add(Counter::WrongSource, self.discard());
         }
-        self.drain(&mut { device }, |header, data, _| {
-            if let Body::Datagram {
-                qkey,
-                source,
-                trailer,
-            } = header.body
+        self.drain(&mut { device }, |header, arrived, _| {
+            if let (
+                Body::Datagram {
+                    qkey,
+                    source,
+                    trailer,
+                },
+                Arrived::Packet(data),
+            ) = (header.body, arrived)
             {
                 let datagram = Received {
                     path,
@@ -143,6 +210,7 @@ impl Train<'_> {
                 };
                 device.receive_datagram(&datagram, data, rcu);
             }
+            true
         });
     }
 }
@@ -166,6 +234,7 @@ pub(crate) fn receive(device: &Device, packets: &Incoming<'_>, spare: &mut [u8],
         icrc: Icrc::new(&envelope),
         index: 0,
         ids_rise: true,
+        in_rows: !device.has_faults(),
         handler: Handler::Datagram,
     };
     while let Some(handler) = train.next_handler() {

@@ -15,16 +15,38 @@ const HOLD_TRIPS: u64 = 8;
 const MAX_HOLD: u64 = 500_000;
 /// The most times that vain holds double the streak that makes a burst.
 const MAX_DOUBT: u32 = 12;
+/// How many full batches it takes to try for larger ones.
+const TRIAL_INTERVAL: u32 = 128;
 
 /// The recent doorbells of one send queue.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Burst {
     last_doorbell: u64,
     streak: u32,
     hold_until: Option<u64>,
-    /// Doorbells since the hold began.
-    gathered: u32,
+    /// The requests that are held.
+    held: u32,
+    /// Those of the last batch, until the next doorbell. Dealing with them takes the program time.
+    batch: u32,
+    /// The most requests that the program posts before it waits for one.
+    depth: u32,
+    full_batches: u32,
     doubt: u32,
+}
+
+impl Default for Burst {
+    fn default() -> Self {
+        Self {
+            last_doorbell: 0,
+            streak: 0,
+            hold_until: None,
+            held: 0,
+            batch: 0,
+            depth: MAX_HELD,
+            full_batches: 0,
+            doubt: 0,
+        }
+    }
 }
 
 impl Burst {
@@ -32,38 +54,53 @@ impl Burst {
     ///
     /// `unsent` is their number, and `trip` is what sending one took. `patient` is false if
     /// someone is likely to wait for the newest.
+    #[inline]
     pub fn hold(&mut self, now: u64, trip: u64, unsent: u32, patient: bool) -> Option<u64> {
         // The last doorbell may have made a trip itself.
-        let quick = now.saturating_sub(self.last_doorbell) < trip.saturating_mul(2);
+        let trips = 2 + u64::from(core::mem::take(&mut self.batch));
+        let quick = now.saturating_sub(self.last_doorbell) < trip.saturating_mul(trips);
         self.last_doorbell = now;
-        self.gathered = self.gathered.saturating_add(1);
         let needed = STREAK << self.doubt;
         self.streak = if quick {
             (self.streak + 1).min(needed)
         } else {
             0
         };
-        if !patient || self.streak < needed || unsent >= MAX_HELD {
-            return None;
-        }
         let hold = trip.saturating_mul(HOLD_TRIPS).min(MAX_HOLD);
-        if self.hold_until.is_none() {
-            self.gathered = 0;
+        let until = self.hold_until.unwrap_or(now.saturating_add(hold));
+        if patient && self.streak == needed && unsent < self.depth && now < until {
+            (self.hold_until, self.held) = (Some(until), unsent);
+        } else if self.hold_until.take().is_some() {
+            self.filled(unsent);
         }
-        let until = *self.hold_until.get_or_insert(now.saturating_add(hold));
-        (now < until).then_some(until)
+        self.hold_until
     }
 
-    /// Notes that the queue has run, so that nothing is held.
+    /// A doorbell has ended the hold, so the program never waited.
+    fn filled(&mut self, requests: u32) {
+        (self.batch, self.doubt) = (requests, 0);
+        self.full_batches += 1;
+        if self.full_batches == TRIAL_INTERVAL {
+            (self.depth, self.full_batches) = ((2 * self.depth).min(MAX_HELD), 0);
+        }
+    }
+
+    /// Notes that the queue has run at `now`, so that nothing is held.
     #[inline]
-    pub fn released(&mut self) {
-        if self.hold_until.take().is_some() {
-            // A program that posted nothing more was waiting for the request that we held.
-            self.doubt = if self.gathered == 0 {
-                (self.doubt + 2).min(MAX_DOUBT)
-            } else {
-                0
-            };
+    pub fn released(&mut self, now: u64, trip: u64) {
+        let Some(until) = self.hold_until.take() else {
+            return;
+        };
+        self.batch = self.held;
+        if now < until || now.saturating_sub(self.last_doorbell) < trip {
+            return;
+        }
+        // The program has stopped posting, most likely to wait for what we held.
+        (self.last_doorbell, self.full_batches) = (now, 0);
+        if self.held > 1 {
+            self.depth = self.held;
+        } else {
+            self.doubt = (self.doubt + 2).min(MAX_DOUBT);
         }
     }
 }

@@ -5,7 +5,7 @@
 //! The core decides what a request does, and these traits are how a transport asks for it. The
 //! transport only decides when.
 
-use super::{Atomic, Counter, Datagram, Flush, Local, Remote, Request};
+use super::{Atomic, Counter, Datagram, Flush, Local, Remote, Request, Rows};
 use ferrule_kapi::abi::{Access, Path, Qpn, Status, Trailer};
 
 /// Adds to the port's counters.
@@ -85,6 +85,32 @@ pub trait SendQueue: Count {
 
     /// Stores the result of a read or an atomic, from `offset` on.
     fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Setback>;
+
+    /// [`gather`](Self::gather) for the `rows` of `packets`.
+    fn gather_rows(
+        &mut self,
+        position: u32,
+        request: &Request,
+        offset: u32,
+        packets: &mut [u8],
+        rows: Rows,
+    ) -> Result<(), Setback> {
+        rows.each().try_for_each(|(done, row)| {
+            self.gather(position, request, offset + done, &mut packets[row])
+        })
+    }
+
+    /// [`scatter`](Self::scatter) for the `rows` of `packets`.
+    fn scatter_rows(
+        &mut self,
+        position: u32,
+        offset: u32,
+        packets: &[u8],
+        rows: Rows,
+    ) -> Result<(), Setback> {
+        rows.each()
+            .try_for_each(|(done, row)| self.scatter(position, offset + done, &packets[row]))
+    }
 
     /// Carries out an operation that sends nothing. Call it once for each.
     fn execute(&mut self, operation: &Local) -> Result<(), Status>;
@@ -167,6 +193,24 @@ pub trait ReceiveQueue: Count {
 
     /// Fills `buffer` from `source`.
     fn read(&mut self, source: Remote, buffer: &mut [u8]) -> Result<(), Refusal>;
+
+    /// [`place`](Self::place) for the `rows` of `packets`.
+    fn place_rows(&mut self, offset: u32, packets: &[u8], rows: Rows) -> Result<(), Refusal> {
+        rows.each()
+            .try_for_each(|(done, row)| self.place(offset + done, &packets[row]))
+    }
+
+    /// [`write`](Self::write) for the `rows` of `packets`, which do not end their message.
+    fn write_rows(&mut self, target: Remote, packets: &[u8], rows: Rows) -> Result<(), Refusal> {
+        rows.each()
+            .try_for_each(|(done, row)| self.write(target.advance(done), &packets[row], false))
+    }
+
+    /// [`read`](Self::read) for the `rows` of `packets`.
+    fn read_rows(&mut self, source: Remote, packets: &mut [u8], rows: Rows) -> Result<(), Refusal> {
+        rows.each()
+            .try_for_each(|(done, row)| self.read(source.advance(done), &mut packets[row]))
+    }
 
     /// Applies `atomic` at `target`, and returns what was there.
     fn atomic(&mut self, target: Remote, atomic: Atomic) -> Result<u64, Refusal>;

@@ -4,9 +4,9 @@
 
 use super::{receive::Receives, Qp};
 use crate::{
-    engine::{Arrival, Atomic, Count, Counter, Flush, ReceiveQueue, Refusal, Remote},
+    engine::{Arrival, Atomic, Count, Counter, Flush, ReceiveQueue, Refusal, Remote, Rows},
     log::Gravity,
-    memory::{Fault, Memory},
+    memory::{read_rows, write_rows, Fault, Memory},
     Backlog, Device, Received, Wake,
 };
 use ferrule_kapi::{
@@ -190,21 +190,31 @@ impl<'a> Receiving<'a> {
         }
     }
 
+    /// Passes `store` the pieces of a `range` of the held receive.
     #[inline(always)]
-    pub(crate) fn place_span(&mut self, offset: u32, data: Span<'_>) -> Result<(), Refusal> {
-        let buffers = self
-            .receives
-            .taken
-            .buffers(self.rcu)
-            .ok_or(Refusal::BadReceive)?;
-        let (domain, range) = (self.qp.receive_domain(), (offset, data.len()));
-        let placed = self
+    fn walk_receive(
+        &mut self,
+        range: (u32, usize),
+        mut store: impl FnMut(usize, Span<'_>) -> Result<(), Miss>,
+    ) -> Result<(), Refusal> {
+        let buffers = self.receives.taken.buffers(self.rcu);
+        let (buffers, domain) = (
+            buffers.ok_or(Refusal::BadReceive)?,
+            self.qp.receive_domain(),
+        );
+        let stored = self
             .memory
             .walk(buffers, domain, Access::LOCAL_WRITE, range, |done, span| {
-                let source = data.slice(done, span.len()).ok_or(Fault::Length)?;
-                span.write(source).map_err(Fault::from)
+                store(done, span).map_err(Fault::from)
             });
-        placed.map_err(|fault| self.set_back(fault.into()))
+        stored.map_err(|fault| self.set_back(fault.into()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn place_span(&mut self, offset: u32, mut data: Span<'_>) -> Result<(), Refusal> {
+        self.walk_receive((offset, data.len()), |_, span| {
+            span.write(data.split_off_front(span.len()))
+        })
     }
 
     #[inline]
@@ -373,6 +383,24 @@ impl ReceiveQueue for Receiving<'_> {
         let length = buffer.len() as u32;
         self.reach(source, length, Access::REMOTE_READ, |span| {
             span.read(buffer)
+        })
+    }
+
+    fn place_rows(&mut self, offset: u32, packets: &[u8], rows: Rows) -> Result<(), Refusal> {
+        self.walk_receive((offset, rows.length() as usize), |done, span| {
+            write_rows(span, done, packets, rows)
+        })
+    }
+
+    fn write_rows(&mut self, target: Remote, packets: &[u8], rows: Rows) -> Result<(), Refusal> {
+        self.reach(target, rows.length(), Access::REMOTE_WRITE, |span| {
+            write_rows(span, 0, packets, rows)
+        })
+    }
+
+    fn read_rows(&mut self, source: Remote, packets: &mut [u8], rows: Rows) -> Result<(), Refusal> {
+        self.reach(source, rows.length(), Access::REMOTE_READ, |span| {
+            read_rows(span, 0, packets, rows)
         })
     }
 

@@ -142,13 +142,14 @@ impl Qp {
         let burst = half.burst.as_mut().filter(|_| self.owner.is_user())?;
         let newest = (half.sends.started + unsent).checked_sub(1)?;
         let wqe = half.sends.queue.entry(newest, rcu)?.send();
-        // A program that waits for a completion or answers a peer wants latency, not rate.
+        // A program that waits for a completion or answers a peer wants latency, not rate. One
+        // that posts again before it has seen the last completion does not wait for each.
         let answering = self.heard.load(Relaxed) && self.heard.xchg(false, Relaxed);
+        let signaled = self.signal_all || SendFlags(wqe.head.flags).contains(SendFlags::SIGNALED);
         let patient = !answering
-            && !self.signal_all
-            && !SendFlags(wqe.head.flags).contains(SendFlags::SIGNALED)
             && wqe.length <= SMALL_REQUEST
-            && self.state() == QpState::ReadyToSend;
+            && self.state() == QpState::ReadyToSend
+            && (!signaled || newest != 0 || self.send_cq.has_unread());
         burst.hold(now, self.trip.load(Relaxed), unsent, patient)
     }
 
@@ -192,7 +193,7 @@ impl Qp {
                 queue.finish(wake)
             });
         if let Some(burst) = half.burst.as_mut().filter(|_| wake.is_some()) {
-            burst.released();
+            burst.released(now, self.trip.load(Relaxed));
         }
         if self.state() != QpState::ReadyToSend && self.settle_sends(half) {
             self.send_task.schedule();

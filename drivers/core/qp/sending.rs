@@ -7,9 +7,9 @@ use crate::{
     datagram::Received,
     engine::{
         Count, Counter, Datagram, Destination, Flaw, Local, Operation, Payload, Refusal, Request,
-        SendLimits, SendQueue, Setback,
+        Rows, SendLimits, SendQueue, Setback,
     },
-    memory::{Fault, Memory},
+    memory::{read_rows, write_rows, Fault, Memory},
     Device, Wake,
 };
 use ferrule_kapi::{
@@ -17,7 +17,7 @@ use ferrule_kapi::{
         Access, Completion, CompletionKind, Key, Opcode, QpState, QpType, SendFlags, SendHead,
         Status,
     },
-    ib::{Entry, Span},
+    ib::{Entry, Miss, Span},
     trace,
 };
 use kernel::sync::rcu;
@@ -189,6 +189,26 @@ impl<'a> Sending<'a> {
         }
     }
 
+    /// Passes `store` the pieces of a `range` of the buffers that take a request's result.
+    #[inline(always)]
+    fn walk_result(
+        &mut self,
+        position: u32,
+        range: (u32, usize),
+        mut store: impl FnMut(usize, Span<'_>) -> Result<(), Miss>,
+    ) -> Result<(), Setback> {
+        let entry = self.sends.queue.entry(position, self.rcu);
+        let payload = Payload::Buffers(entry.map_or(0, |entry| entry.num_sge()));
+        let stored = self.walk(
+            position,
+            payload,
+            Access::LOCAL_WRITE,
+            range,
+            |done, span| store(done, span).map_err(Fault::from),
+        );
+        stored.map_err(|fault| self.set_back(fault))
+    }
+
     /// Checks the keys and ranges of all the buffers that the oldest request sends from.
     pub(crate) fn check_source(&mut self, request: &Request) -> Result<(), Setback> {
         let all = (0, request.length as usize);
@@ -227,17 +247,16 @@ impl<'a> Sending<'a> {
     }
 
     /// Takes the oldest request off the queue, and publishes its `completion`.
-    #[inline]
-    fn retire(&mut self, completion: Option<Completion>) {
+    fn retire(&mut self, completion: Completion) {
         self.sends.started = self.sends.started.saturating_sub(1);
         // The slot is given back first, so that a program may post again as soon as it has polled.
-        let work = self.sends.queue.retire(&self.qp.owner);
-        if let Some((work, completion)) = work.zip(completion) {
+        if let Some(work) = self.sends.queue.retire(&self.qp.owner) {
             self.failed |= !self.qp.publish(&self.qp.send_cq, work, &completion, false);
         }
     }
 }
 
+#[inline]
 fn completion_kind(opcode: Option<Opcode>) -> CompletionKind {
     use Opcode::*;
     match opcode {
@@ -284,7 +303,7 @@ impl SendQueue for Sending<'_> {
         Some(self.parse(&entry).map_err(Status::from))
     }
 
-    #[inline]
+    #[inline(always)]
     fn gather(
         &mut self,
         position: u32,
@@ -308,22 +327,40 @@ impl SendQueue for Sending<'_> {
 
     #[inline]
     fn scatter(&mut self, position: u32, offset: u32, data: &[u8]) -> Result<(), Setback> {
-        let count = self
-            .sends
-            .queue
-            .entry(position, self.rcu)
-            .map_or(0, |entry| entry.num_sge());
-        self.walk(
+        self.walk_result(position, (offset, data.len()), |done, span| {
+            span.write(data[done..][..span.len()].into())
+        })
+    }
+
+    fn gather_rows(
+        &mut self,
+        position: u32,
+        request: &Request,
+        offset: u32,
+        packets: &mut [u8],
+        rows: Rows,
+    ) -> Result<(), Setback> {
+        let range = (offset, rows.length() as usize);
+        let gathered = self.walk(
             position,
-            Payload::Buffers(count),
-            Access::LOCAL_WRITE,
-            (offset, data.len()),
-            |done, span| {
-                span.write(data[done..][..span.len()].into())
-                    .map_err(Fault::from)
-            },
-        )
-        .map_err(|fault| self.set_back(fault))
+            request.payload,
+            Access::default(),
+            range,
+            |done, span| read_rows(span, done, packets, rows).map_err(Fault::from),
+        );
+        gathered.map_err(|fault| self.set_back(fault))
+    }
+
+    fn scatter_rows(
+        &mut self,
+        position: u32,
+        offset: u32,
+        packets: &[u8],
+        rows: Rows,
+    ) -> Result<(), Setback> {
+        self.walk_result(position, (offset, rows.length() as usize), |done, span| {
+            write_rows(span, done, packets, rows)
+        })
     }
 
     fn execute(&mut self, operation: &Local) -> Result<(), Status> {
@@ -414,10 +451,14 @@ impl SendQueue for Sending<'_> {
         let kind = completion_kind(opcode);
         self.sent += u64::from(kind == CompletionKind::Send);
         let signaled = self.qp.signal_all || flags.contains(SendFlags::SIGNALED);
-        self.retire(signaled.then(|| Completion {
-            length,
-            ..Completion::new(Status::Success, kind)
-        }));
+        if signaled {
+            return self.retire(Completion {
+                length,
+                ..Completion::new(Status::Success, kind)
+            });
+        }
+        self.sends.started = self.sends.started.saturating_sub(1);
+        self.sends.queue.skip();
     }
 
     #[cold]
@@ -441,9 +482,6 @@ impl SendQueue for Sending<'_> {
         {
             qp.fail();
         }
-        self.retire(Some(Completion::new(
-            status,
-            completion_kind(self.oldest().0),
-        )));
+        self.retire(Completion::new(status, completion_kind(self.oldest().0)));
     }
 }

@@ -35,8 +35,14 @@ pub(super) unsafe fn path_from(device: *mut c::ib_device, attr: &c::rdma_ah_attr
             return Err(EINVAL);
         }
         let roce = c::IB_GID_TYPE_ROCE_UDP_ENCAP;
-        let own = c::rdma_find_gid_by_port(device, &grh.dgid, roce, PORT, core::ptr::null_mut());
-        let own = from_err_ptr(own.cast_mut()).map(|own| c::rdma_put_gid_attr(own));
+        // A search that fails reads the whole table, which costs more than the rest of connecting.
+        let local = c::may_be_own_gid(c::dev_net(netdev), &grh.dgid) && {
+            let own =
+                c::rdma_find_gid_by_port(device, &grh.dgid, roce, PORT, core::ptr::null_mut());
+            from_err_ptr(own.cast_mut())
+                .map(|own| c::rdma_put_gid_attr(own))
+                .is_ok()
+        };
         let netdev = NetDevice::from_raw(netdev);
         Ok(Path {
             source,
@@ -49,7 +55,7 @@ pub(super) unsafe fn path_from(device: *mut c::ib_device, attr: &c::rdma_ah_attr
             source_index: grh.sgid_index,
             service_level: attr.sl,
             mac: attr.__bindgen_anon_1.roce.dmac,
-            local: own.is_ok(),
+            local,
         })
     }
 }

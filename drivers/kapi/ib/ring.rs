@@ -2,10 +2,10 @@
 
 //! Rings in librxe's format, and their mappings into a user's process.
 
+use super::pages::Pages;
 use crate::c;
-use core::{mem::offset_of, ptr::NonNull};
+use core::mem::offset_of;
 use kernel::{
-    error::to_result,
     mm::virt::{self, VmaNew},
     page::PAGE_SIZE,
     prelude::*,
@@ -32,19 +32,14 @@ pub(super) enum Index {
 ///
 /// # Invariants
 ///
-/// `memory` is a vmalloc area of `size` bytes, which holds the header and `mask + 1` slots of
+/// `pages` are `size` bytes long, and hold the header and `mask + 1` slots of
 /// `1 << shift` bytes.
 pub(super) struct Ring {
-    memory: NonNull<u8>,
+    pages: Pages,
     size: u32,
     shift: u32,
     mask: u32,
 }
-
-// SAFETY: The memory belongs to no thread.
-unsafe impl Send for Ring {}
-// SAFETY: The methods only use atomics and hand out raw pointers.
-unsafe impl Sync for Ring {}
 
 impl Ring {
     /// Allocates a ring for at least `entries` entries of `entry_size` bytes.
@@ -56,20 +51,13 @@ impl Ring {
         let slot_size = entry_size.checked_next_power_of_two().ok_or(EINVAL)?;
         let size = u32::try_from(slot_size)?.checked_mul(slots).ok_or(EINVAL)? as usize;
         let size = u32::try_from((SLOTS + size).next_multiple_of(PAGE_SIZE))?;
-        // A ring that does not fit is refused, and calls in no OOM killer.
-        let gfp = kernel::bindings::GFP_KERNEL_ACCOUNT
-            | 1 << c::___GFP_RETRY_MAYFAIL_BIT
-            | kernel::bindings::__GFP_ZERO
-            | kernel::bindings::__GFP_NOWARN;
-        // SAFETY: It has no requirement beyond a context that may sleep.
-        let memory = unsafe { c::vmalloc_flags(size as usize, gfp) };
         let ring = Self {
-            memory: NonNull::new(memory.cast()).ok_or(ENOMEM)?,
+            pages: Pages::new(size as usize / PAGE_SIZE)?,
             size,
             shift: slot_size.ilog2(),
             mask: slots - 1,
         };
-        let header = memory.cast::<c::rxe_queue_buf>();
+        let header = ring.pages.address().cast::<c::rxe_queue_buf>();
         // SAFETY: The area starts with room for the header, and nobody else has it yet.
         unsafe { ((*header).log2_elem_size, (*header).index_mask) = (ring.shift, ring.mask) };
         Ok(Arc::new(ring, GFP_KERNEL_ACCOUNT)?)
@@ -90,8 +78,8 @@ impl Ring {
     #[inline]
     pub(super) fn slot(&self, index: u32) -> *mut u8 {
         let offset = ((index & self.mask) as usize).wrapping_shl(self.shift);
-        self.memory
-            .as_ptr()
+        self.pages
+            .address()
             .wrapping_add(SLOTS)
             .wrapping_add(offset)
     }
@@ -100,7 +88,7 @@ impl Ring {
     fn index(&self, index: Index) -> &Atomic<u32> {
         // SAFETY: The index is an aligned field of the header, and the kernel only uses atomics
         // on it.
-        unsafe { Atomic::from_ptr(self.memory.as_ptr().add(index as usize).cast()) }
+        unsafe { Atomic::from_ptr(self.pages.address().add(index as usize).cast()) }
     }
 
     /// Reads the other side's index.
@@ -127,22 +115,7 @@ impl Ring {
             return Err(EINVAL);
         }
         vma.set_dontexpand();
-        (0..self.size as usize)
-            .step_by(PAGE_SIZE)
-            .try_for_each(|offset| {
-                // SAFETY: The offset is inside both the area and the VMA, which is still being set up.
-                to_result(unsafe {
-                    let page = c::vmalloc_to_page(self.memory.as_ptr().add(offset).cast());
-                    c::vm_insert_page(vma.as_ptr().cast(), vma.start() + offset, page)
-                })
-            })
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant, this is our own vmalloc area.
-        unsafe { c::vfree(self.memory.as_ptr().cast()) }
+        self.pages.insert_into(vma)
     }
 }
 

@@ -121,6 +121,17 @@ impl<'a> Span<'a> {
         })
     }
 
+    /// Takes up to `len` bytes off the front.
+    #[inline(always)]
+    pub fn split_off_front(&mut self, len: usize) -> Self {
+        let front = Self {
+            len: len.min(self.len),
+            ..*self
+        };
+        self.skip(front.len);
+        front
+    }
+
     /// The first contiguous run of a span that is not empty.
     #[inline(always)]
     fn first_run(&self, write: bool) -> Result<(*mut u8, usize), Miss> {

@@ -147,13 +147,15 @@ impl WorkQueue {
             queue: self,
             slot: self.ring.slot(self.consumer),
         };
-        let lease = entry.is_trusted().then(|| Lease {
-            qp: qp.clone(),
-            epoch: qp.epoch(),
-        });
-        let id = entry.field(0);
+        let work = entry.work(qp);
         self.advance(1);
-        Some(WorkId { id, lease })
+        Some(work)
+    }
+
+    /// Removes the oldest entry, which gets no completion.
+    #[inline]
+    pub fn skip(&mut self) {
+        self.advance(self.available.min(1));
     }
 
     /// Moves the oldest entry, a receive, into `taken`. `false` if there is none.
@@ -163,13 +165,14 @@ impl WorkQueue {
             return false;
         };
         let count = entry.field(self.layout.num_sge);
-        let buffers = entry.buffers(count);
+        let mut buffers = entry.buffers(count);
         taken.count =
             (buffers.count == count && count as usize <= taken.sges.len()).then_some(count);
-        for (copy, buffer) in taken.sges.iter_mut().zip(buffers) {
-            *copy = buffer.sge;
+        for copy in taken.sges.iter_mut().take(buffers.count as usize) {
+            *copy = buffers.next().map(|buffer| buffer.sge).unwrap_or_default();
         }
-        taken.id = self.retire(qp);
+        taken.id = Some(entry.work(qp));
+        self.advance(1);
         true
     }
 
@@ -230,6 +233,19 @@ impl<'a> Entry<'a> {
     fn is_trusted(&self) -> bool {
         let kernel = self.queue.kernel.as_ref();
         kernel.is_some_and(|owner| owner.epoch() == self.field::<u32>(EPOCH))
+    }
+
+    /// The right to complete it. The entry must leave its queue before anyone else gets that.
+    #[inline(always)]
+    fn work(&self, qp: &Arc<Owner>) -> WorkId {
+        let lease = self.is_trusted().then(|| Lease {
+            qp: qp.clone(),
+            epoch: qp.epoch(),
+        });
+        WorkId {
+            id: self.field(0),
+            lease,
+        }
     }
 
     /// A copy of a send entry.

@@ -131,10 +131,10 @@ impl<'a> Segments<'a> {
         self.offset >= self.end
     }
 
-    /// Moves on to the next packet.
+    /// Moves on by `count` packets.
     #[inline]
-    pub fn advance(&mut self) {
-        self.offset += self.size;
+    pub fn advance(&mut self, count: u16) {
+        self.offset += usize::from(count) * self.size;
         self.copied = false;
     }
 
@@ -146,6 +146,13 @@ impl<'a> Segments<'a> {
             Some(packet) => packet,
             None => self.seek(length),
         }
+    }
+
+    /// The current packet and those that lie right behind it in memory, once it has been read.
+    #[inline]
+    pub fn contiguous(&self) -> &'a [u8] {
+        let start = self.offset.wrapping_sub(self.piece_offset);
+        self.piece.get(start..).unwrap_or_default()
     }
 
     #[inline(always)]

@@ -56,9 +56,19 @@ void ferrule_shim_addrconf_addr_eui48(u8 *eui, const u8 *address)
 	addrconf_addr_eui48(eui, address);
 }
 
-void *ferrule_shim_vmalloc_flags(unsigned long size, gfp_t gfp)
+void *ferrule_shim_vmap_pages(struct page **pages, unsigned int count)
 {
-	return __vmalloc(size, gfp);
+	return vmap(pages, count, VM_MAP, PAGE_KERNEL);
+}
+
+/* A link-local GID need not be an address of any netdev. */
+bool ferrule_shim_may_be_own_gid(struct net *net, const union ib_gid *gid)
+{
+	const struct in6_addr *address = (const struct in6_addr *)gid;
+
+	if (ipv6_addr_v4mapped(address))
+		return __ip_dev_find(net, address->s6_addr32[3], false);
+	return rdma_link_local_addr((struct in6_addr *)address) || ipv6_dev_find(net, address, NULL);
 }
 
 unsigned long ferrule_shim_vma_pgoff(struct vm_area_struct *vma)

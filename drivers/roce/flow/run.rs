@@ -6,7 +6,11 @@
 //! for the last, which may be shorter.
 
 use super::{source_port, Course, Egress, FlowState};
-use crate::transport::{envelope::PORT, icrc::ICRC, Wire};
+use crate::transport::{
+    envelope::PORT,
+    icrc::{Icrc, ICRC},
+    Wire,
+};
 use ferrule_core::{
     engine::{Count, Counter},
     Device, Wake,
@@ -41,6 +45,29 @@ struct Train {
     /// The length of its first packet, or 0 once a shorter one has ended it.
     open_size: usize,
     size: usize,
+}
+
+impl Train {
+    #[inline(always)]
+    fn extend(&mut self, count: usize, size: usize) {
+        // The packet that the size was chosen for may have failed before it was written.
+        if self.packets == 0 {
+            (self.size, self.open_size) = (size, size);
+        } else if size < self.size {
+            self.open_size = 0;
+        }
+        self.packets += count;
+        self.bytes += count * size;
+    }
+}
+
+/// Writes the ICRC at the end of `packet`, which will have the IPv4 ID `id`.
+#[inline(always)]
+fn seal(packet: &mut [u8], icrc: &Icrc, id: u16, device: &Device) {
+    if let Some((packet, end)) = packet.split_last_chunk_mut() {
+        trace::packet_sent(device.ib(), packet);
+        *end = icrc.of(packet, id);
+    }
 }
 
 /// One run of an engine on a [`Flow`](super::Flow).
@@ -254,20 +281,46 @@ impl Wire for Run<'_> {
             .spool
             .as_mut()
             .and_then(|spool| spool.room().get_mut(self.train.bytes..)?.get_mut(..size));
-        let Some((packet, icrc)) = room.and_then(|room| room.split_last_chunk_mut()) else {
-            return;
-        };
-        let id = self.flow.next_id.wrapping_add(self.train.packets as u16);
-        trace::packet_sent(self.device.ib(), packet);
-        *icrc = self.flow.course.icrc.of(packet, id);
-        // The packet that the size was chosen for may have failed before it was written.
-        if self.train.packets == 0 {
-            (self.train.size, self.train.open_size) = (size, size);
-        } else if size < self.train.size {
-            self.train.open_size = 0;
+        if let Some(packet) = room {
+            let id = self.flow.next_id.wrapping_add(self.train.packets as u16);
+            seal(packet, &self.flow.course.icrc, id, self.device);
+            self.train.extend(1, size);
         }
-        self.train.packets += 1;
-        self.train.bytes += size;
+    }
+
+    fn reserve_many(&mut self, length: usize, most: u32) -> Option<(&mut [u8], usize)> {
+        self.reserve(length)?;
+        let (size, train) = (length + ICRC, &self.train);
+        let room = self.spool.as_mut()?.room();
+        let end = room.len().min(TRAIN_BYTES);
+        let room = room.get_mut(train.bytes..end)?;
+        // A packet that is shorter than the first ends its train.
+        let places = if train.packets == 0 || size == train.size {
+            TRAIN_PACKETS - train.packets
+        } else {
+            1
+        };
+        let count = places.min(most as usize).min(room.len() / size);
+        Some((&mut room[..count * size], size))
+    }
+
+    fn commit_many(&mut self, count: u32) {
+        let size = self.reserved + ICRC;
+        let room = self
+            .spool
+            .as_mut()
+            .map_or(&mut [][..], |spool| spool.room());
+        let (icrc, train) = (self.flow.course.icrc, &mut self.train);
+        let mut id = self.flow.next_id.wrapping_add(train.packets as u16);
+        let packets = room
+            .get_mut(train.bytes..)
+            .unwrap_or_default()
+            .chunks_exact_mut(size);
+        for packet in packets.take(count as usize) {
+            seal(packet, &icrc, id, self.device);
+            id = id.wrapping_add(1);
+        }
+        train.extend(count as usize, size);
     }
 
     fn aim(&mut self, path: &Path) -> bool {

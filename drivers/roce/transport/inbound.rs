@@ -6,7 +6,7 @@ use super::{
     outbound::Mtu,
     packet::{Body, Header, Position, Range},
 };
-use ferrule_core::engine::{Arrival, ReceiveQueue, Refusal, MAX_MESSAGE};
+use ferrule_core::engine::{Arrival, ReceiveQueue, Refusal, Rows, MAX_MESSAGE};
 use ferrule_kapi::abi::{Access, Trailer};
 
 pub(super) const INTERRUPTION: &str = "comes in the middle of another message";
@@ -27,6 +27,35 @@ pub(super) enum Inbound {
 }
 
 impl Inbound {
+    /// Takes a row of middle packets, if all is well with them. [`Inbound::accept`] does the rest.
+    pub(super) fn accept_rows(
+        &mut self,
+        first: &Header,
+        packets: &[u8],
+        rows: Rows,
+        mtu: Mtu,
+        queue: &mut impl ReceiveQueue,
+    ) -> Option<()> {
+        let (received, range) = match (first.body, self) {
+            (Body::Send(..), Self::Send { received }) => (received, None),
+            (Body::Write(..), Self::Write { range, received }) => (received, Some(*range)),
+            _ => return None,
+        };
+        let end = *received + rows.length();
+        if rows.width != mtu.bytes() || end >= range.map_or(MAX_MESSAGE, |range| range.length) {
+            return None;
+        }
+        match range {
+            None => queue
+                .take_receive()
+                .and_then(|()| queue.place_rows(*received, packets, rows)),
+            Some(range) => queue.write_rows(range.start.advance(*received), packets, rows),
+        }
+        .ok()?;
+        *received = end;
+        Some(())
+    }
+
     /// Takes the next packet. After a refusal the message stands where it stood.
     #[inline(always)]
     pub(super) fn accept(

@@ -2,9 +2,12 @@
 
 //! Cuts a SEND or WRITE into packets, for RC and UC alike.
 
-use super::packet::{Body, Header, Position, Range};
-use ferrule_core::engine::{Operation, Request};
-use ferrule_kapi::abi::{Qpn, SendFlags, Trailer};
+use super::{
+    packet::{Body, Header, Middles, Position, Range},
+    Wire,
+};
+use ferrule_core::engine::{Operation, Request, SendQueue, Setback};
+use ferrule_kapi::abi::{Qpn, SendFlags, Status, Trailer};
 
 /// A path MTU.
 #[derive(Clone, Copy, Debug)]
@@ -80,5 +83,39 @@ impl Segment {
             length,
             last,
         })
+    }
+
+    /// Sends it, and in the middle of a message those that follow, up to `most` in all.
+    ///
+    /// Returns how many have gone. `position` is that of `request` in `queue`.
+    #[inline(always)]
+    pub(super) fn send(
+        &self,
+        (position, request): (u32, &Request),
+        most: u32,
+        queue: &mut impl SendQueue,
+        wire: &mut impl Wire,
+    ) -> Result<u32, Status> {
+        let sent = match Middles::starting_with(&self.header) {
+            Some(middles) => {
+                let before_last = (request.length - self.offset - 1) / self.length;
+                wire.send_middles(
+                    middles,
+                    (most.min(before_last), self.length),
+                    |packets, rows| {
+                        queue.gather_rows(position, request, self.offset, packets, rows)
+                    },
+                )
+            }
+            None => wire
+                .send_with(
+                    &self.header,
+                    self.length,
+                    #[inline(always)]
+                    |data| queue.gather(position, request, self.offset, data),
+                )
+                .map(u32::from),
+        };
+        sent.or_else(|setback| Setback::or_wait(setback).map(u32::from))
     }
 }

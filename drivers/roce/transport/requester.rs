@@ -17,7 +17,7 @@ use super::{
     Psn, Wire,
 };
 use core::ffi::CStr;
-use ferrule_core::engine::{Counter, Operation, Request, SendQueue, Setback};
+use ferrule_core::engine::{Counter, Operation, Request, Rows, SendQueue, Setback};
 use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
 
 /// Sends the requests of an RC QP until they are acknowledged.
@@ -37,8 +37,6 @@ pub(crate) struct Requester {
     assigned_end: u64,
     /// The position of the request that `next` belongs to.
     cursor: u32,
-    /// That request, once it has been read.
-    current: Option<Request>,
     /// Packets sent since the last that asked for an acknowledgement.
     unasked: u32,
     /// Packets before `next` that wait for a response of their own.
@@ -73,7 +71,6 @@ impl Requester {
             sent_end: first,
             assigned_end: first,
             cursor: 0,
-            current: None,
             unasked: 0,
             reads: 0,
             max_reads: 0,
@@ -132,7 +129,7 @@ impl Requester {
             }
         }
         while !self.stopped {
-            while !self.recovery.is_paused() && self.send_next(now, queue, wire) {}
+            while !self.recovery.is_paused() && self.send_next(now, queue, wire).is_some() {}
             // A local request that completes can make room for more.
             if !self.complete_finished(queue) {
                 break;
@@ -193,13 +190,14 @@ impl Requester {
     }
 
     /// Adds the next request to the flight, if it may start.
-    #[inline]
-    fn start_request(&mut self, queue: &mut impl SendQueue) -> Option<Entry> {
-        if self.flight.is_full() {
-            return None;
-        }
-        let (kind, length) = match queue.request(self.flight.len())? {
-            Err(status) => (Kind::Failed(status), 0),
+    #[inline(always)]
+    fn start(
+        &mut self,
+        request: Result<&Request, &Status>,
+        queue: &mut impl SendQueue,
+    ) -> Option<Entry> {
+        let (kind, length) = match request {
+            Err(status) => (Kind::Failed(*status), 0),
             Ok(request) => {
                 let fenced = request.flags.contains(SendFlags::FENCE);
                 let kind = match &request.operation {
@@ -210,7 +208,6 @@ impl Requester {
                     _ if fenced && self.reads > 0 => return None,
                     operation => Kind::of(operation),
                 };
-                self.current = Some(request);
                 (kind, request.length)
             }
         };
@@ -224,60 +221,76 @@ impl Requester {
         Some(entry)
     }
 
-    /// Sends what it can of the request at the cursor, and says whether that was all of it.
-    #[inline]
-    fn send_next(&mut self, now: u64, queue: &mut impl SendQueue, wire: &mut impl Wire) -> bool {
-        let Some(entry) = self
-            .flight
-            .get(self.cursor)
-            .or_else(|| self.start_request(queue))
-        else {
-            return false;
+    /// The number of packets that may be in flight.
+    #[inline(always)]
+    fn allowance(&self) -> u32 {
+        if self.cautious {
+            1
+        } else {
+            self.window.packets()
+        }
+    }
+
+    /// Sends what it can of the request at the cursor. `Some` if that was all of it.
+    #[inline(always)]
+    fn send_next(
+        &mut self,
+        now: u64,
+        queue: &mut impl SendQueue,
+        wire: &mut impl Wire,
+    ) -> Option<()> {
+        let started = self.flight.get(self.cursor);
+        match started.map(|entry| entry.kind) {
+            None if self.flight.is_full() => return None,
+            Some(Kind::Failed(_)) => return None,
+            Some(Kind::Local) => return self.advance_cursor(),
+            _ => {}
+        }
+        let request = queue.request(self.cursor)?;
+        let entry = match started {
+            Some(entry) => entry,
+            None => self.start(request.as_ref(), queue)?,
         };
-        let sent = match entry.kind {
-            Kind::Failed(_) => Ok(false),
-            Kind::Local => Ok(true),
-            _ => self.send_request(now, &entry, queue, wire),
+        let sent = match (entry.kind, &request) {
+            (Kind::Failed(_), _) => return None,
+            (Kind::Local, _) => Ok(true),
+            (_, Err(status)) => Err(*status),
+            // A user may have rewritten the request since it started.
+            (kind, Ok(request))
+                if started.is_some()
+                    && (Kind::of(&request.operation), request.length) != (kind, entry.length) =>
+            {
+                Err(Status::LocalOperation)
+            }
+            (_, Ok(request)) => self.send_request(now, &entry, request, queue, wire),
         };
         match sent {
-            Ok(true) => self.advance_cursor(),
+            Ok(true) => return self.advance_cursor(),
             Ok(false) => {}
             Err(status) => self.flight.fail(self.cursor, status),
         }
-        sent == Ok(true)
+        None
     }
 
-    #[inline]
-    fn advance_cursor(&mut self) {
+    #[inline(always)]
+    fn advance_cursor(&mut self) -> Option<()> {
         self.cursor += 1;
-        self.current = None;
+        Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_request(
         &mut self,
         now: u64,
         entry: &Entry,
+        request: &Request,
         queue: &mut impl SendQueue,
         wire: &mut impl Wire,
     ) -> Result<bool, Status> {
-        let Some(request) = self.current.map(Ok).or_else(|| queue.request(self.cursor)) else {
-            return Ok(false);
-        };
-        let request = request?;
-        if Kind::of(&request.operation) != entry.kind || request.length != entry.length {
-            return Err(Status::LocalOperation);
-        }
-        self.current = Some(request);
         if self.trains.is_plain(self.next) {
             wire.send_plainly();
         }
-        let start = self.start_of(entry);
-        let window = if self.cautious {
-            1
-        } else {
-            self.window.packets()
-        };
+        let (start, window) = (self.start_of(entry), self.allowance());
         let limit = self.unacknowledged + u64::from(window);
         while self.next < entry.end {
             if self.next >= limit {
@@ -285,19 +298,17 @@ impl Requester {
             }
             let index = (self.next - start) as u32;
             let mut answered = true;
-            let end = match Segment::of(&request, index, self.mtu, self.peer, self.next) {
+            let end = match Segment::of(request, index, self.mtu, self.peer, self.next) {
                 Some(mut segment) => {
                     // Twice in a window, so that one that has just shrunk still holds a request.
-                    answered = segment.last || self.unasked + 1 >= window / 2;
+                    let quiet = (window / 2).saturating_sub(self.unasked + 1);
+                    answered = segment.last || quiet == 0;
                     segment.header.ack_request = answered;
-                    let fill =
-                        |data: &mut [u8]| queue.gather(self.cursor, &request, segment.offset, data);
-                    let sent = wire
-                        .send_with(&segment.header, segment.length, fill)
-                        .or_else(Setback::or_wait)?;
-                    sent.then_some(self.next + 1)
+                    let most = quiet.min((limit - self.next) as u32);
+                    let sent = segment.send((self.cursor, request), most, queue, wire)?;
+                    (sent != 0).then_some(self.next + u64::from(sent))
                 }
-                None => self.ask(entry, &request, index, queue, wire)?,
+                None => self.ask(entry, request, index, queue, wire)?,
             };
             let Some(end) = end else {
                 return Ok(false);
@@ -305,7 +316,11 @@ impl Requester {
             let repeat = self.next < self.sent_end;
             let timed = answered && !(repeat && self.cautious);
             self.recovery.sent(now, timed.then_some(self.next), repeat);
-            self.unasked = if answered { 0 } else { self.unasked + 1 };
+            self.unasked = if answered {
+                0
+            } else {
+                self.unasked + (end - self.next) as u32
+            };
             self.next = end;
             self.sent_end = self.sent_end.max(end);
         }
@@ -357,10 +372,7 @@ impl Requester {
             } else if entry.end <= self.unacknowledged {
                 queue.complete(entry.length);
                 self.flight.pop();
-                match self.cursor.checked_sub(1) {
-                    Some(cursor) => self.cursor = cursor,
-                    None => self.current = None,
-                }
+                self.cursor = self.cursor.saturating_sub(1);
             } else {
                 break;
             }
@@ -377,7 +389,6 @@ impl Requester {
     fn rewind(&mut self) {
         self.next = self.unacknowledged;
         self.cursor = 0;
-        self.current = None;
         self.reads = 0;
         self.repeats_end = self.sent_end;
         self.recovery.rewound();
@@ -512,13 +523,7 @@ impl Requester {
         } else if syndrome.is_none() {
             self.early.keep(self.unacknowledged, *header, data);
         }
-        if self.unacknowledged > before {
-            let in_flight = self.unacknowledged < self.sent_end;
-            self.recovery
-                .progressed(now, self.unacknowledged, in_flight);
-            self.window.acknowledged(self.unacknowledged - before);
-            self.cautious = false;
-        }
+        self.note_progress(now, before);
         let in_oldest = self.flight.get(0).is_some_and(|entry| sequence < entry.end);
         match syndrome {
             _ if self.stopped => {}
@@ -543,6 +548,52 @@ impl Requester {
             _ => {}
         }
         true
+    }
+
+    #[inline(always)]
+    fn note_progress(&mut self, now: u64, before: u64) {
+        if self.unacknowledged > before {
+            let in_flight = self.unacknowledged < self.sent_end;
+            self.recovery
+                .progressed(now, self.unacknowledged, in_flight);
+            self.window.acknowledged(self.unacknowledged - before);
+            self.cautious = false;
+        }
+    }
+
+    /// Takes a row of middle responses that starts with `first`. `false` if they must come singly.
+    pub(crate) fn handle_rows(
+        &mut self,
+        now: u64,
+        first: &Header,
+        packets: &[u8],
+        rows: Rows,
+        queue: &mut impl SendQueue,
+    ) -> bool {
+        let (before, end) = (
+            self.unacknowledged,
+            self.unacknowledged + u64::from(rows.count),
+        );
+        let all_well = !self.stopped
+            && self.early.first().is_none()
+            && first.psn == Psn::of(before)
+            && rows.width == self.mtu.bytes();
+        let read = self
+            .flight
+            .get(0)
+            .filter(|entry| all_well && entry.kind == Kind::Read);
+        let taken = read.is_some_and(|entry| {
+            let (offset, _) =
+                self.mtu
+                    .cut(entry.length, (before - self.start_of(&entry)) as u32, 1);
+            end < self.piece_end(&entry, before).min(self.next)
+                && queue.scatter_rows(0, offset, packets, rows).is_ok()
+        });
+        if taken {
+            self.unacknowledged = end;
+            self.note_progress(now, before);
+        }
+        taken
     }
 
     /// Takes the response to the oldest packet.

@@ -9,12 +9,14 @@ use super::{
     early::Early,
     inbound::{Inbound, INTERRUPTION, TOO_LONG},
     outbound::Mtu,
-    packet::{Body, Header, Position, Range, Syndrome},
+    packet::{Body, Header, Middles, Position, Range, Syndrome},
     trains::TrainPolicy,
     Psn, Wire,
 };
 use core::{ffi::CStr, ops::DerefMut};
-use ferrule_core::engine::{Counter, ReceiveQueue, Refusal, Remote, MAX_MESSAGE, NO_RESOURCES};
+use ferrule_core::engine::{
+    Counter, ReceiveQueue, Refusal, Remote, Rows, MAX_MESSAGE, NO_RESOURCES,
+};
 use ferrule_kapi::abi::{Access, QpAttributes, Qpn};
 
 /// The least time between two congestion notices.
@@ -191,6 +193,30 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
             }
         }
         true
+    }
+
+    /// Takes a row of middle packets that starts with `first`. `false` if they must come singly.
+    pub(crate) fn handle_rows(
+        &mut self,
+        first: &Header,
+        packets: &[u8],
+        rows: Rows,
+        queue: &mut impl ReceiveQueue,
+    ) -> bool {
+        let all_well = !self.stopped
+            && self.refused.is_none()
+            && self.due == 0
+            && first.psn == Psn::of(self.expected);
+        let taken = all_well
+            && self
+                .inbound
+                .accept_rows(first, packets, rows, self.mtu, queue)
+                .is_some();
+        if taken {
+            self.expected += u64::from(rows.count);
+            (self.nak_due, self.beyond_gap) = (None, None);
+        }
+        taken
     }
 
     /// Carries out the packets that have waited for a gap to be filled.
@@ -420,14 +446,25 @@ impl<R: DerefMut<Target = [Resource]>> Responder<R> {
                 Answer::Confirmation => {}
             }
             let header = Header::new(self.peer, resource.start + u64::from(resource.next), body);
-            let fill = |data: &mut [u8]| match data {
-                [] => Ok(()),
-                data => queue.read(source, data),
+            let sent = match Middles::starting_with(&header) {
+                Some(middles) => {
+                    let before_last = resource.until - resource.next - 1;
+                    wire.send_middles(middles, (before_last, length), |packets, rows| {
+                        queue.read_rows(source, packets, rows)
+                    })?
+                }
+                None => {
+                    let fill = |data: &mut [u8]| match data {
+                        [] => Ok(()),
+                        data => queue.read(source, data),
+                    };
+                    wire.send_with(&header, length, fill)?.into()
+                }
             };
-            if !wire.send_with(&header, length, fill)? {
+            if sent == 0 {
                 return Ok(false);
             }
-            resource.next += 1;
+            resource.next += sent;
         }
         resource.answered = true;
         Ok(true)

@@ -10,7 +10,7 @@ use super::{
 };
 use core::ffi::CStr;
 use ferrule_core::engine::{
-    Counter, Operation, ReceiveQueue, Refusal, Request, SendQueue, Setback,
+    Counter, Operation, ReceiveQueue, Refusal, Request, Rows, SendQueue, Setback,
 };
 use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
 
@@ -101,16 +101,13 @@ impl UnreliableRequester {
                 let mut segment = Segment::of(request, index, self.mtu, self.peer, self.next)
                     .ok_or(Status::LocalOperation)?;
                 segment.header.unreliable = true;
-                let fill = |data: &mut [u8]| queue.gather(0, request, segment.offset, data);
-                if !wire
-                    .send_with(&segment.header, segment.length, fill)
-                    .or_else(Setback::or_wait)?
-                {
+                let sent = segment.send((0, request), u32::MAX, queue, wire)?;
+                if sent == 0 {
                     self.unfinished = Some((*request, index));
                     return Ok(false);
                 }
-                self.next += 1;
-                index += 1;
+                self.next += u64::from(sent);
+                index += sent;
                 if segment.last {
                     return Ok(true);
                 }
@@ -137,6 +134,25 @@ impl UnreliableResponder {
 
     pub(crate) fn describe(&self, put: &mut dyn FnMut(&CStr, u32)) {
         put(c"expected_psn", self.expected.get());
+    }
+
+    /// Takes a row of middle packets that starts with `first`. `false` if they must come singly.
+    pub(crate) fn handle_rows(
+        &mut self,
+        first: &Header,
+        packets: &[u8],
+        rows: Rows,
+        queue: &mut impl ReceiveQueue,
+    ) -> bool {
+        let taken = first.psn == self.expected
+            && self
+                .inbound
+                .accept_rows(first, packets, rows, self.mtu, queue)
+                .is_some();
+        if taken {
+            self.expected = Psn::of(u64::from(first.psn.get() + rows.count));
+        }
+        taken
     }
 
     /// `false` if the packet has to wait, and then comes again before any other.

@@ -12,6 +12,8 @@ use crate::transport::{
 /// Shows a byte that an engine leaves unwritten, which in the kernel would leak old memory.
 pub(crate) const STALE: u8 = 0xa5;
 
+const MOST_IN_A_ROW: usize = 15;
+
 #[derive(Default)]
 pub(crate) struct Train {
     pub(crate) packets: Vec<Vec<u8>>,
@@ -49,6 +51,21 @@ impl Wire for Train {
     fn commit(&mut self) {
         self.packets
             .push(self.reserved.take().expect("a reserved packet"));
+    }
+
+    fn reserve_many(&mut self, length: usize, most: u32) -> Option<(&mut [u8], usize)> {
+        assert_ne!(most, 0);
+        self.reserve(length)?;
+        let count = (most as usize)
+            .min(self.room - self.packets.len())
+            .min(MOST_IN_A_ROW);
+        Some((self.reserved.insert(vec![STALE; count * length]), length))
+    }
+
+    fn commit_many(&mut self, count: u32) {
+        let row = self.reserved.take().expect("reserved packets");
+        self.packets
+            .extend(row.chunks(row.len() / count as usize).map(Vec::from));
     }
 
     fn aim(&mut self, _: &Path) -> bool {

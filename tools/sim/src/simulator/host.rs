@@ -4,14 +4,14 @@
 
 use super::{Link, MICROSECOND};
 use crate::abi::{QpAttributes, QpType, Qpn};
-use crate::engine::{Arrival, ReceiveQueue, Refusal};
+use crate::engine::{Arrival, ReceiveQueue, Refusal, Rows};
 use crate::model::{
     qp::Qp,
     train::{parse, Train},
     work::Work,
 };
 use crate::transport::{
-    packet::{Body, Header},
+    packet::{Body, Header, Middles},
     Requester, Resource, Responder, UnreliableRequester, UnreliableResponder,
 };
 use std::collections::VecDeque;
@@ -129,7 +129,9 @@ impl Host {
                 .push_back(self.receives.pop_front().unwrap().1);
         }
         self.qp.budget = self.draw(0, self.pace.requests);
-        self.qp.present = self.draw(0, self.pace.pages);
+        // A fault ends sooner or later, and then all the pages of a row are there.
+        let served = self.qp.waiting && self.random.bool();
+        self.qp.present = self.draw(0, self.pace.pages.filter(|_| !served));
         (self.qp.out_of_budget, self.qp.waiting) = (false, false);
         let mut train = Train::with_room(self.draw(0, self.pace.packets_out) as usize);
         let was_stopped = self.qp.failed;
@@ -189,18 +191,28 @@ impl Host {
     ) -> bool {
         let (requester_runs, responder_runs) = self.gates();
         let qp = &mut self.qp;
+        // The kernel offers a row when middle packets happen to lie side by side.
+        let row = Rows {
+            count: 1,
+            width: data.len() as u32,
+            start: 0,
+            stride: data.len(),
+        };
+        let as_row = Middles::starting_with(header).is_some() && self.random.bool();
         match &mut self.engines {
             Engines::Reliable(requester, _) if header.body.is_response() && requester_runs => {
                 if marked && matches!(header.body, Body::ReadResponse(..)) {
                     requester.congested();
                 }
-                requester.handle(now, header, data, qp)
+                (as_row && requester.handle_rows(now, header, data, row, qp))
+                    || requester.handle(now, header, data, qp)
             }
             Engines::Reliable(_, responder) if !header.body.is_response() && responder_runs => {
                 if marked {
                     responder.congested(now);
                 }
-                responder.handle(header, data, qp, train)
+                (as_row && responder.handle_rows(header, data, row, qp))
+                    || responder.handle(header, data, qp, train)
             }
             Engines::Unreliable(_, responder) if !qp.failed => match header.body {
                 Body::Datagram { trailer, .. } => {
@@ -220,7 +232,8 @@ impl Host {
                 }
                 _ => {
                     assert!(header.unreliable && !header.ack_request);
-                    responder.handle(header, data, qp)
+                    (as_row && responder.handle_rows(header, data, row, qp))
+                        || responder.handle(header, data, qp)
                 }
             },
             _ => true,

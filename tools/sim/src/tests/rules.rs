@@ -4,7 +4,7 @@
 
 use super::strategies::seeded;
 use crate::abi::{Access, Key, QpAttributes, QpState};
-use crate::engine::{rnr_delay, Allowed, Burst, Grant, Queue, Retries};
+use crate::engine::{rnr_delay, Allowed, Burst, Grant, Queue, Retries, Rows};
 use proptest::prelude::*;
 
 /// `enum ib_rnr_timeout` of `include/rdma/ib_verbs.h`, whose names give milliseconds.
@@ -104,7 +104,7 @@ fn a_burst_is_held_until_one_fixed_time() {
         assert_eq!(burst.hold(now, TRIP, 2, true), Some(until));
     }
     assert_eq!(burst.hold(until, TRIP, 2, true), None);
-    burst.released();
+    burst.released(until, TRIP);
     assert_eq!(burst.hold(until, TRIP, 1, true), Some(until + 8 * TRIP));
 }
 
@@ -112,10 +112,27 @@ fn a_burst_is_held_until_one_fixed_time() {
 fn a_hold_that_gathers_nothing_is_not_repeated_at_once() {
     let mut burst = burst();
     assert!(burst.hold(START, TRIP, 1, true).is_some());
-    burst.released();
-    let held = |step| burst.hold(START + step, TRIP, 1, true).is_some();
+    burst.released(START + 8 * TRIP, TRIP);
+    let held = |step| burst.hold(START + 8 * TRIP + step, TRIP, 1, true).is_some();
     // The streak of three that it has must grow to twelve.
     assert_eq!((1..100).position(held), Some(8));
+}
+
+#[test]
+fn a_program_that_waits_after_four_requests_gets_batches_of_four() {
+    let mut burst = burst();
+    let mut waits = 0;
+    let mut now = START;
+    for _ in 0..1000 {
+        let holds = [1, 2, 3, 4].map(|unsent| burst.hold(now, TRIP, unsent, true));
+        assert!(holds[..3].iter().all(Option::is_some));
+        waits += u32::from(holds[3].is_some());
+        now = holds[3].unwrap_or(now);
+        burst.released(now, TRIP);
+        now += 3 * TRIP;
+    }
+    // Once to learn it, and once for each trial of larger batches.
+    assert_eq!(waits, 8);
 }
 
 #[test]
@@ -153,6 +170,18 @@ proptest! {
             let until = burst.hold(now, trip, unsent, true);
             prop_assert!(until.is_none_or(|until| now < until && until <= now + 500_000));
         }
+    }
+
+    #[test]
+    fn the_parts_of_rows_are_the_bytes_asked_for(
+        (count, width, gap) in (1..6_u32, 1..9_u32, 0..4_usize),
+        (from, to) in (0..=100_usize, 0..=100_usize),
+    ) {
+        let rows = Rows { count, width, start: gap, stride: width as usize + gap };
+        let all: Vec<_> = rows.each().flat_map(|(_, row)| row).collect();
+        let wanted = from.min(to) * all.len() / 100..from.max(to) * all.len() / 100;
+        let parts: Vec<_> = rows.parts(wanted.start, wanted.len()).flatten().collect();
+        prop_assert_eq!(parts, &all[wanted]);
     }
 
     #[test]
