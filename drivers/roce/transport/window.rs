@@ -76,7 +76,12 @@ impl Window {
     /// end of one, and would do so again, so the window opens afresh.
     pub(super) fn silence(&mut self, burst: u64, end: u64) {
         if burst > SMALLEST.into() && self.packets > SMALLEST {
-            self.before_silence = self.packets;
+            // On a path that has lost packets, repairs bring second answers too.
+            self.before_silence = if self.threshold == LARGEST {
+                self.packets
+            } else {
+                0
+            };
             self.shrink(self.packets / 2, end);
             self.packets = SMALLEST;
         }
@@ -84,8 +89,9 @@ impl Window {
 
     /// Notes a second answer for `sequence`. After a silence, it shows that the peer was only slow.
     pub(super) fn answered_again(&mut self, sequence: u64) {
-        if sequence < self.recovery_end {
+        if self.before_silence != 0 && sequence < self.recovery_end {
             self.packets = self.packets.max(core::mem::take(&mut self.before_silence));
+            self.threshold = LARGEST;
         }
     }
 
