@@ -128,7 +128,7 @@ goes_with_lower_netdev() {
 # bond_HOST takes over the addresses of veth_HOST, which is its active leg.
 create_bonds() {
 	local host
-	create_network
+	create_network '' ''
 	ip link add spare_a mtu 9000 netns a type veth peer spare_b mtu 9000 netns b
 	for host in a b; do
 		ip -n "$host" -batch - <<-END

@@ -1,30 +1,49 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# rdma-core's own tests, which also cover SRQs, windows, resizing, flushes and multicast.
+# rdma-core's own suite passes every test that it passes on rxe, and fails none.
 source lib/test.sh
 
-SUITE=$(mktemp -d)/tests
+RESULTS=$(mktemp -d)
+SUITE=$RESULTS/tests
 
-unpack_suite() {
+# The files for one vendor's hardware take long to skip all their tests.
+prepare_suite() {
 	cp -r /usr/share/doc/rdma-core/tests "$SUITE" && gunzip "$SUITE"/*.gz &&
-		rm "$SUITE"/test_{cuda,efa,mlx5}*.py
+		rm "$SUITE"/test_{cuda,efa,mlx5}*.py && echo 16 >/proc/sys/vm/nr_hugepages
 }
 
-# The suite skips what a device or librxe does not offer, so ask for one real pass as well.
-passes() {
-	local log
-	log=$(mktemp)
-	# pyverbs itself may crash as it exits, so the verdict is the line that unittest prints.
-	(cd "$SUITE" && on a timeout 200 python3 run_tests.py -v --dev rdma_a \
-		--gid "$(gid_index a)" "test_$1") &>"$log" || true
-	cat "$log"
-	grep -qE '^OK\b' "$log"
-	grep -qE '(^|\.\.\. )ok$' "$log"
+# run_suite TYPE: some tests use every device that they find, so there is only one.
+run_suite() {
+	create_network "$1" &&
+		on a python3 scripts/pyverbs_outcomes.py "$SUITE" --dev rdma_a --gid "$(gid_index a)" \
+			>"$RESULTS/$1" 2>"$RESULTS/$1.log" &&
+		ktap_print_msg "$1: $(count "$1" pass) passed, $(count "$1" fail) failed, $(count "$1" skip) skipped"
 }
 
-require unpack_suite
-require create_network "$OURS"
-for subject in addr atomic cq cq_events cqex device fork mr pd qp qpex rdmacm relaxed_ordering srq; do
-	check "test_$subject" passes "$subject"
-done
+# tests_with TYPE OUTCOME
+tests_with() {
+	sed -n "s/^$2 //p" "$RESULTS/$1" | sort
+}
+
+count() {
+	tests_with "$@" | wc -l
+}
+
+fails_none() {
+	cat "$RESULTS/$OURS.log"
+	! tests_with "$OURS" fail | grep .
+}
+
+passes_what_rxe_passes() {
+	(($(count rxe pass) >= 100)) || fail "rxe passed too few for a comparison: $(<"$RESULTS/rxe.log")"
+	! comm -23 <(tests_with rxe pass) <(tests_with "$OURS" pass) | grep .
+}
+
+require prepare_suite
+require run_suite rxe
+# What rxe makes the kernel report is not ours.
+dmesg --clear
+require run_suite "$OURS"
+check "no test fails" fails_none
+check "every test that passes on rxe passes" passes_what_rxe_passes
 finish

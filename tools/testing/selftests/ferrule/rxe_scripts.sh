@@ -47,6 +47,8 @@ link_type_loads_us() {
 
 require install -D -t /run/modprobe.d ferrule-replaces-rxe.conf
 for script in ../rdma/*.sh; do
+	# That one is slow, and mostly tests ib_core.
+	[[ $script != *netns_names* || ${FERRULE_SOAK-} ]] || continue
 	check "the kernel's ${script##*/}" kernel_selftest "$script"
 done
 check "modprobe, the parent attribute, GID 1 and modprobe -r" stands_in_for_rxe

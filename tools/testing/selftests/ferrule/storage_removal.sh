@@ -4,11 +4,13 @@
 source lib/test.sh
 # shellcheck source=tools/testing/selftests/ferrule/lib/nvme.sh
 source lib/nvme.sh
+# shellcheck source=tools/testing/selftests/ferrule/lib/nfs.sh
+source lib/nfs.sh
 
 NFS_ROUNDS=$(repeats "$(load 2 1)" 20)
 # Disabling a port, in the third round, makes lockdep report an inversion within nvmet.
 NVME_ROUNDS=$(repeats "$(load 3 1)" 50)
-EXPORT=/run/export MOUNT=/run/mount-point PIPES=/run/pipes PROGRESS=/run/progress
+PROGRESS=/run/progress
 TRACING=/sys/kernel/tracing
 TIMES=$(mktemp) RETRIES=$(mktemp)
 
@@ -20,26 +22,6 @@ timed() {
 report_slowest() {
 	ktap_print_msg "the slowest step took $(sort -n "$TIMES" | tail -n 1) ms"
 	: >"$TIMES"
-}
-
-start_nfs_server() {
-	modprobe -a nfsd rpcrdma
-	mkdir -p "$EXPORT" "$MOUNT"
-	mount -t tmpfs tmpfs "$EXPORT"
-	on b mount -t nfsd nfsd /proc/fs/nfsd
-	on b exportfs -o rw,fsid=0,insecure,no_root_squash "${ADDRESS[a4]}:$EXPORT"
-	# nfsdcld knows of no earlier client, which spares us the grace period.
-	on b mount --mkdir -t rpc_pipefs rpc_pipefs "$PIPES"
-	on b nfsdcld --pipefsdir "$PIPES" --storagedir /run/nfsdcld
-	on b rpc.mountd --no-nfs-version 3
-	on b rpc.nfsd --no-nfs-version 3 --rdma=20049 2
-}
-
-stop_nfs_server() {
-	on b rpc.nfsd 0
-	kill "$(pidof rpc.mountd)" "$(pidof nfsdcld)"
-	on b exportfs -ua
-	umount --lazy /proc/fs/nfsd "$PIPES"
 }
 
 # The copies go past the client's cache.
@@ -90,8 +72,7 @@ nfs_carries_on() {
 	create_network "$OURS" "$OURS"
 	start_nfs_server
 	trace_connections
-	# Without fatal_neterrors=none, a mount in a namespace gets EIO while it has no device.
-	on a mount -t nfs4 -o proto=rdma,port=20049,fatal_neterrors=none "${ADDRESS[b4]}:/" "$MOUNT"
+	mount_nfs
 	: >"$PROGRESS"
 	write_and_verify &
 	writer=$!

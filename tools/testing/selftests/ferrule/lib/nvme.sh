@@ -44,12 +44,23 @@ has_disk() {
 	compgen -G '/dev/nvme*n1' >/dev/null
 }
 
+# nvme_from HOST COMMAND [OPTION]...
+nvme_from() {
+	nvme "$2" --transport rdma --traddr "${ADDRESS[b4]}" --trsvcid 4420 \
+		--host-traddr "${ADDRESS[${1}4]}" "${@:3}"
+}
+
+# connect_from HOST [QUEUE_SIZE]
 connect_from() {
-	nvme connect --transport rdma --nqn "$SUBSYSTEM" --traddr "${ADDRESS[b4]}" --trsvcid 4420 \
-		--host-traddr "${ADDRESS[${1}4]}" --queue-size 32 --keep-alive-tmo $((10 * FERRULE_SLOWNESS))
+	nvme_from "$1" connect --nqn "$SUBSYSTEM" --queue-size "${2:-32}" \
+		--keep-alive-tmo $((10 * FERRULE_SLOWNESS))
 	wait_until has_disk
 }
 
 disconnect() {
 	nvme disconnect --nqn "$SUBSYSTEM"
+}
+
+had_no_errors() {
+	! dmesg | grep -E 'error recovery|I/O error|failed with status|timeout|rejected'
 }

@@ -40,7 +40,8 @@ def run_file(module):
     signal.alarm(FILE_SECONDS)
     tests = unittest.defaultTestLoader.loadTestsFromModule(module)
     result = unittest.TextTestRunner(resultclass=Outcomes, verbosity=0).run(tests)
-    os._exit(not result.wasSuccessful())
+    # A fault in a class's set-up belongs to no test, so the file gets the blame.
+    os._exit(any(not isinstance(test, unittest.TestCase) for test, _ in result.errors))
 
 
 folder = Path(sys.argv.pop(1))
