@@ -8,7 +8,7 @@ use crate::{
     Backlog, Device, Receiving, Wake,
 };
 use ferrule_kapi::{
-    abi::{Origin, Path, Qpn, Trailer},
+    abi::{Origin, Path, Qpn, Trailer, IPV4_HEADER},
     ib::Span,
     library::internet_checksum,
 };
@@ -17,7 +17,6 @@ use kernel::sync::rcu;
 /// The room at the start of a datagram's buffer, for its global route header.
 const HEADER: u32 = 40;
 
-const UDP: u8 = 17;
 /// The UDP, base and datagram headers and the ICRC, which an IP length covers beside the data.
 const TRANSPORT_BYTES: u32 = 8 + 12 + 8 + 4;
 
@@ -74,27 +73,15 @@ fn source_of(data: &[u8]) -> impl Source + '_ {
 impl Received {
     /// The IP header that the verbs put in front of the data. IPv4's takes the last 20 bytes.
     fn header(&self) -> [u8; HEADER as usize] {
-        let path = &self.path;
         let immediate = if self.trailer == Trailer::None { 0 } else { 4 };
         let payload = (TRANSPORT_BYTES + immediate + self.length.next_multiple_of(4)) as u16;
-        let mut header = [0; HEADER as usize];
-        if path.destination.is_ipv4() {
-            let mut ip = [0; 20];
-            ip[..2].copy_from_slice(&[0x45, path.traffic_class]);
-            ip[2..4].copy_from_slice(&payload.wrapping_add(20).to_be_bytes());
-            ip[6..10].copy_from_slice(&[0x40, 0, path.hop_limit, UDP]);
-            ip[12..16].copy_from_slice(&path.source.0[12..]);
-            ip[16..].copy_from_slice(&path.destination.0[12..]);
+        let mut header = self.path.ip_header(payload);
+        if self.path.destination.is_ipv4() {
+            let mut ip = [0; IPV4_HEADER];
+            ip.swap_with_slice(&mut header[..IPV4_HEADER]);
             let checksum = internet_checksum(&ip);
             ip[10..12].copy_from_slice(&checksum);
-            header[20..].copy_from_slice(&ip);
-        } else {
-            let word = 6 << 28 | u32::from(path.traffic_class) << 20 | path.flow_label;
-            header[..4].copy_from_slice(&word.to_be_bytes());
-            header[4..6].copy_from_slice(&payload.to_be_bytes());
-            header[6..8].copy_from_slice(&[UDP, path.hop_limit]);
-            header[8..24].copy_from_slice(&path.source.0);
-            header[24..].copy_from_slice(&path.destination.0);
+            header[HEADER as usize - IPV4_HEADER..].copy_from_slice(&ip);
         }
         header
     }

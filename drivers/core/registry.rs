@@ -13,7 +13,7 @@ use crate::{
 use ferrule_kapi::{
     ib::{LinkType, OnNewLink, Unregistered},
     library::random_u32,
-    net::{Namespace, NetDevice, NetDeviceEvent, NetDeviceNotifier, OnNetDevice, Rtnl},
+    net::{Namespace, NetDevice, NetDeviceEvent, NetDevices, Rtnl},
     notifier::{ModuleExit, Notifier},
     shutdown::{OnShutdown, ShutdownHook},
     task::{Context, Task},
@@ -89,10 +89,8 @@ impl DeviceList {
             .lock()
             .retain(|other| !Arc::ptr_eq(other, device));
     }
-}
 
-impl OnNetDevice for DeviceList {
-    fn netdev_event(&self, netdev: &NetDevice, event: NetDeviceEvent) {
+    fn netdev_event(&self, (netdev, event): (&NetDevice, NetDeviceEvent)) {
         if let Some(device) = self.find(|device| device.is_on(netdev)) {
             match event {
                 NetDeviceEvent::LinkChanged => device.netdev_changed(netdev),
@@ -170,7 +168,7 @@ pub struct Registration {
     list: Arc<DeviceList>,
     host: Arc<Host>,
     // Netdevs may go while the devices are being removed, so these outlast `drop`.
-    _notifier: Pin<KBox<NetDeviceNotifier<DeviceList>>>,
+    _notifier: Pin<KBox<Notifier<NetDevices, DeviceList>>>,
     _modules: Pin<KBox<Notifier<ModuleExit, DeviceList>>>,
     _shutdown: Pin<KBox<ShutdownHook<DeviceList>>>,
 }
@@ -185,7 +183,7 @@ impl Registration {
         let list = Arc::pin_init(list, GFP_KERNEL)?;
         let mut registration = Self {
             links: KVec::with_capacity(link_types.len(), GFP_KERNEL)?,
-            _notifier: KBox::pin_init(NetDeviceNotifier::new(list.clone()), GFP_KERNEL)?,
+            _notifier: Notifier::<NetDevices, _>::new(list.clone(), DeviceList::netdev_event)?,
             _modules: Notifier::<ModuleExit, _>::new(list.clone(), DeviceList::module_exited)?,
             _shutdown: KBox::pin_init(ShutdownHook::new(list.clone()), GFP_KERNEL)?,
             list: list.clone(),

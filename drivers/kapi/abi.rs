@@ -9,11 +9,13 @@
 mod macros;
 mod address;
 mod attributes;
+mod ip;
 mod verbs;
 mod wqe;
 
 pub use address::{Gid, Key, Path, Qpn};
 pub use attributes::{QpAttributes, QpCapacity};
+pub use ip::{IPV4_HEADER, IPV4_WITHOUT_OPTIONS, IPV6_HEADER};
 pub use verbs::{
     Access, Completion, CompletionKind, Event, Opcode, Origin, QpState, QpType, SendFlags, Status,
     Trailer,

@@ -14,7 +14,7 @@ mod udp;
 pub use device::{Namespace, NetDevice, Rtnl};
 pub use incoming::{Incoming, Segments};
 pub use multicast::Membership;
-pub use notifier::{NetDeviceEvent, NetDeviceNotifier, OnNetDevice};
+pub use notifier::{NetDeviceEvent, NetDevices};
 pub use outgoing::{backlog_is_busy, Outgoing};
 pub use route::Route;
 pub use spool::{Mark, Payload, Spool};

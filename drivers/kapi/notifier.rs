@@ -5,7 +5,8 @@
 use crate::c;
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
 
-type ChainCall = unsafe extern "C" fn(*mut c::notifier_block) -> c_int;
+/// Adds a block to a chain, or takes it off.
+pub type ChainCall = unsafe extern "C" fn(*mut c::notifier_block) -> c_int;
 
 /// A notifier chain whose calls may sleep.
 ///

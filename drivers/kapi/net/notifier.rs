@@ -3,8 +3,11 @@
 //! News of netdevs, in every namespace.
 
 use super::NetDevice;
-use crate::c;
-use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
+use crate::{
+    c,
+    notifier::{Chain, ChainCall},
+};
+use kernel::prelude::*;
 
 /// What happened to a netdev.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,74 +18,27 @@ pub enum NetDeviceEvent {
     Unregistering,
 }
 
-/// Receives [`NetDeviceEvent`]s.
-pub trait OnNetDevice: Send + Sync + 'static {
-    /// Runs in a context that may sleep, and may run under RTNL.
-    fn netdev_event(&self, netdev: &NetDevice, event: NetDeviceEvent);
-}
-
-/// Calls an [`OnNetDevice`] until it is dropped.
+/// What happens to netdevs. It may be reported under RTNL.
 ///
-/// Registering and dropping it also report every netdev as changed, and dropping as going.
-#[pin_data(PinnedDrop)]
-pub struct NetDeviceNotifier<T: OnNetDevice> {
-    handler: Arc<T>,
-    #[pin]
-    block: Opaque<c::notifier_block>,
-}
+/// Registering and dropping a notifier also report every netdev as changed, and dropping as going.
+pub enum NetDevices {}
 
-// SAFETY: Only the notifier chain touches `block`, under RTNL.
-unsafe impl<T: OnNetDevice> Send for NetDeviceNotifier<T> {}
-// SAFETY: It has no methods.
-unsafe impl<T: OnNetDevice> Sync for NetDeviceNotifier<T> {}
+// SAFETY: They are the pair of the netdev chain, whose calls hold RTNL as the second does.
+unsafe impl Chain for NetDevices {
+    type Event<'a> = (&'a NetDevice, NetDeviceEvent);
+    const REGISTER: ChainCall = c::register_netdevice_notifier;
+    const UNREGISTER: ChainCall = c::unregister_netdevice_notifier;
 
-impl<T: OnNetDevice> NetDeviceNotifier<T> {
-    /// Registers `handler`.
-    pub fn new(handler: Arc<T>) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
-            handler,
-            // SAFETY: `slot` is pinned and outlives the registration, and `handler` is in place.
-            block <- Opaque::try_ffi_init(|slot: *mut c::notifier_block| unsafe {
-                slot.write(c::notifier_block {
-                    notifier_call: Some(Self::notify),
-                    next: core::ptr::null_mut(),
-                    priority: 0,
-                });
-                to_result(c::register_netdevice_notifier(slot))
-            }),
-        })
-    }
-
-    /// # Safety
-    ///
-    /// Only the netdev notifier chain may call this, on the `block` of a `Self`.
-    unsafe extern "C" fn notify(
-        block: *mut c::notifier_block,
-        event: c_ulong,
-        info: *mut c_void,
-    ) -> c_int {
-        let event = match event as c::netdev_cmd {
+    unsafe fn decode<'a>(action: c_ulong, info: *mut c_void) -> Option<Self::Event<'a>> {
+        let event = match action as c::netdev_cmd {
             c::NETDEV_UP | c::NETDEV_DOWN | c::NETDEV_CHANGE | c::NETDEV_CHANGEMTU => {
                 NetDeviceEvent::LinkChanged
             }
             c::NETDEV_UNREGISTER => NetDeviceEvent::Unregistering,
-            _ => return c::NOTIFY_DONE as c_int,
+            _ => return None,
         };
-        // SAFETY: The block is in a `Self` whose handler is set, and the chain passes a live netdev.
-        let (handler, netdev) = unsafe {
-            let this = container_of!(Opaque::cast_from(block), Self, block);
-            let info = info.cast::<c::netdev_notifier_info>();
-            (&(*this).handler, NetDevice::from_raw((*info).dev))
-        };
-        handler.netdev_event(netdev, event);
-        c::NOTIFY_OK as c_int
-    }
-}
-
-#[pinned_drop]
-impl<T: OnNetDevice> PinnedDrop for NetDeviceNotifier<T> {
-    fn drop(self: Pin<&mut Self>) {
-        // SAFETY: It was registered in `new`.
-        unsafe { c::unregister_netdevice_notifier(self.block.get()) };
+        // SAFETY: The chain passes a live netdev.
+        let netdev = unsafe { NetDevice::from_raw((*info.cast::<c::netdev_notifier_info>()).dev) };
+        Some((netdev, event))
     }
 }

@@ -3,17 +3,12 @@
 //! The IP and UDP headers in front of a packet.
 
 use core::net::Ipv4Addr;
-use ferrule_kapi::abi::{Gid, Path};
+use ferrule_kapi::abi::{Gid, Path, IPV4_HEADER, IPV4_WITHOUT_OPTIONS, IPV6_HEADER};
 
 /// The UDP port of RoCEv2.
 pub(crate) const PORT: u16 = 4791;
 
-const UDP: u8 = 17;
 const UDP_HEADER: usize = 8;
-const IPV4_HEADER: usize = 20;
-const IPV6_HEADER: usize = 40;
-const IPV4_WITHOUT_OPTIONS: u8 = 0x45;
-const DONT_FRAGMENT: u8 = 0x40;
 const CONGESTION_EXPERIENCED: u8 = 3;
 
 /// An IPv4 header without options or an IPv6 header without extensions, and a UDP header.
@@ -28,20 +23,8 @@ impl Envelope {
     /// Headers for `path`, with no lengths, IP ID or checksums yet.
     pub(crate) fn new(path: &Path, source_port: u16) -> Self {
         let mut bytes = [0; IPV6_HEADER + UDP_HEADER];
+        bytes[..IPV6_HEADER].copy_from_slice(&path.ip_header(0));
         let ipv4 = path.destination.is_ipv4();
-        if ipv4 {
-            bytes[..2].copy_from_slice(&[IPV4_WITHOUT_OPTIONS, path.traffic_class]);
-            bytes[6..10].copy_from_slice(&[DONT_FRAGMENT, 0, path.hop_limit, UDP]);
-            bytes[12..16].copy_from_slice(&path.source.0[12..]);
-            bytes[16..20].copy_from_slice(&path.destination.0[12..]);
-        } else {
-            let word =
-                (6 << 28) | (u32::from(path.traffic_class) << 20) | path.flow_label & 0xf_ffff;
-            bytes[..4].copy_from_slice(&word.to_be_bytes());
-            bytes[6..8].copy_from_slice(&[UDP, path.hop_limit]);
-            bytes[8..24].copy_from_slice(&path.source.0);
-            bytes[24..40].copy_from_slice(&path.destination.0);
-        }
         let mut envelope = Self { bytes, ipv4 };
         let udp = envelope.ip_length();
         envelope.set_u16(udp, source_port);
