@@ -185,7 +185,7 @@ pub trait ReceiveQueue: Count {
     /// Completes the held receive.
     fn finish(&mut self, arrival: Arrival) -> Result<(), Refusal>;
 
-    /// Checks that the peer may have `access` to `length` bytes at `target`.
+    /// Checks that the peer may have `access` to `length` bytes at `target`, and is about to.
     fn check(&mut self, target: Remote, length: u32, access: Access) -> Result<(), Refusal>;
 
     /// Writes `data` at `target`. If it is the `last` of its message, its end is stored last.

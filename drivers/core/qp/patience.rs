@@ -36,7 +36,7 @@ impl Patience {
         if self.since == 0 {
             self.since = now;
         }
-        let next = now + ((now - self.since) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let next = now + ((now - self.since) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         match wake {
             Wake::Never => Wake::At(next),
             Wake::At(time) => Wake::At(time.min(next)),

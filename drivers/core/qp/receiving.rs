@@ -370,7 +370,8 @@ impl ReceiveQueue for Receiving<'_> {
 
     #[inline]
     fn check(&mut self, target: Remote, length: u32, access: Access) -> Result<(), Refusal> {
-        self.reach(target, length, access, |_| Ok(()))
+        let write = access == Access::REMOTE_WRITE;
+        self.reach(target, length, access, |span| span.prepare(write))
     }
 
     #[inline]

@@ -310,7 +310,7 @@ impl OnDemandMemory {
         if !core::mem::replace(&mut faults.running, true) {
             // A transfer that has run through one fault's pages is likely to go on.
             if let Some(last) = faults.last.filter(|it| it.page + it.count == fault.page) {
-                fault.count = fault.count.max(4 * last.count);
+                fault.count = fault.count.max(16 * last.count);
             }
             let room = self.shadow.end - fault.page;
             fault.count = fault.count.min(LONGEST_FAULT).min(room);

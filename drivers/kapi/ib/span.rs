@@ -221,6 +221,15 @@ impl<'a> Span<'a> {
         Ok(self)
     }
 
+    /// If its first page is absent, starts a fault for all of it.
+    #[inline(always)]
+    pub fn prepare(self, write: bool) -> Result<(), Miss> {
+        if let (Pieces::OnDemand(_), false) = (self.pieces, self.is_empty()) {
+            self.first_run(write && self.writable)?;
+        }
+        Ok(())
+    }
+
     /// Writes it back from the CPUs' caches, and waits until persistent memory has it.
     pub fn persist(self) -> Result<(), Miss> {
         // SAFETY: The run is readable.
