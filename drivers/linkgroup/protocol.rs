@@ -9,6 +9,7 @@
 //! Memory and cryptography come from `crate::platform`, which the module and the simulator each
 //! provide. `Documentation/linkgroup-protocol.rst` specifies what is on the wire.
 
+mod backlog;
 pub(crate) mod channel;
 pub(crate) mod frame;
 pub(crate) mod group;

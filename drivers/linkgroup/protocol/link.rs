@@ -3,6 +3,7 @@
 //! One link: its credits, which keep a SEND from ever lacking a receive, and its health.
 
 use super::{
+    backlog::Backlog,
     frame::{self, require, Counters, Message, HEAD_LEN, MAX_BODY},
     Cause, Millis,
 };
@@ -43,9 +44,7 @@ pub(crate) struct Link<W> {
 
     sent: u16,
     credited: u16,
-    /// The size of each uncredited sequenced frame, and their sum.
-    sizes: [u16; DEPTH as usize],
-    backlog: usize,
+    backlog: Backlog,
     progress_at: Millis,
 
     received: u16,
@@ -67,8 +66,7 @@ impl<W: Wire> Link<W> {
             bytes_received: 0,
             sent: 0,
             credited: 0,
-            sizes: [0; DEPTH as usize],
-            backlog: 0,
+            backlog: Backlog::new(),
             progress_at: now,
             received: 0,
             owed_frames: 0,
@@ -83,7 +81,7 @@ impl<W: Wire> Link<W> {
     }
 
     pub(super) fn can_carry(&self) -> bool {
-        self.credits() > RESERVE && self.wire.has_room()
+        self.credits() > RESERVE && !self.backlog.is_full() && self.wire.has_room()
     }
 
     /// The last credit must return one, or both ends could be left with none.
@@ -93,7 +91,7 @@ impl<W: Wire> Link<W> {
 
     /// In whole frames, so that small messages keep to one link and arrive in order.
     pub(super) fn load(&self) -> usize {
-        self.backlog / MAX_BODY
+        self.backlog.bytes() / MAX_BODY
     }
 
     pub(super) fn ack_is_due(&self, now: Millis) -> bool {
@@ -111,11 +109,10 @@ impl<W: Wire> Link<W> {
 
         let len = message.bytes().len();
         let size = usize::from(message.kind.is_sequenced()) * (HEAD_LEN + len);
-        if self.backlog == 0 {
+        if self.backlog.bytes() == 0 {
             self.progress_at = now;
         }
-        self.sizes[usize::from(self.sent % DEPTH)] = size as u16;
-        self.backlog += size;
+        self.backlog.add(self.sent, size, now);
         self.sent = self.sent.wrapping_add(1);
         self.bytes_sent += len as u64;
         (self.owed_frames, self.owed_bytes) = (0, 0);
@@ -128,11 +125,12 @@ impl<W: Wire> Link<W> {
         credit: u16,
         now: Millis,
     ) -> Result<(), Cause> {
-        require(credit.wrapping_sub(self.credited) <= DEPTH - self.credits())?;
+        let returned = credit.wrapping_sub(self.credited);
+        require(returned <= DEPTH - self.credits())?;
         require(self.owed_frames < DEPTH)?;
-        while self.credited != credit {
-            self.backlog -= usize::from(self.sizes[usize::from(self.credited % DEPTH)]);
-            self.credited = self.credited.wrapping_add(1);
+        if returned > 0 {
+            self.backlog.credit(self.credited, returned, now);
+            self.credited = credit;
             self.progress_at = now;
             self.stalled = false;
         }
@@ -150,7 +148,7 @@ impl<W: Wire> Link<W> {
     }
 
     pub(super) fn stalls_at(&self) -> Option<Millis> {
-        (self.backlog > 0 && !self.stalled).then_some(self.progress_at + STALL)
+        (self.backlog.bytes() > 0 && !self.stalled).then_some(self.progress_at + STALL)
     }
 
     pub(super) fn dies_at(&self) -> Millis {

@@ -8,12 +8,14 @@ use crate::{
     protocol::{
         frame::MAX_BODY,
         group::IDLE_LIMIT,
+        link::DEPTH,
         stream::{FIRST_WINDOW, OVERHEAD, SEND_LIMIT},
         streams::LEFTOVER_BUDGET,
     },
     uapi::Cause,
     world::{Step, World, PATIENCE},
 };
+use std::collections::VecDeque;
 
 fn idle(world: &mut World, millis: u64) {
     for _ in 0..millis / 500 {
@@ -48,6 +50,48 @@ fn a_stream_that_is_not_read_holds_one_window_and_one_send_queue() {
             (messages + 1) * len
         );
     }
+}
+
+/// Keeps a stream busy for a second on a link that takes `pace` ms for each frame, and `delay`
+/// ms to return credit. Returns the frames that it carried in the second half, and the most that
+/// it held then.
+fn load_a_link(pace: u64, delay: u64) -> (usize, usize) {
+    let mut world = moved(1);
+    let (mut carried, mut held, mut returning) = (0, 0, VecDeque::new());
+    let [out, back] = world.links[0].clone();
+    for millis in 0..1000 {
+        write_frames(&mut world, 16);
+        if millis == 500 {
+            (carried, held) = (0, 0);
+        }
+        held = held.max(out.frames.borrow().len());
+        carried += usize::from(millis % pace == 0 && world.deliver(false, 0));
+        world.read_everything();
+        returning.push_back(back.frames.take());
+        if millis >= delay {
+            back.frames.replace(returning.pop_front().unwrap());
+            while world.deliver(true, 0) {}
+        }
+        world.wait(1);
+        returning
+            .back_mut()
+            .into_iter()
+            .for_each(|last| last.extend(back.frames.take()));
+    }
+    (carried, held)
+}
+
+#[test]
+fn a_slow_link_is_kept_busy_with_a_short_queue() {
+    let (carried, held) = load_a_link(4, 0);
+    assert_eq!(carried, 125);
+    assert!(held < usize::from(DEPTH / 2), "it held {held} frames");
+}
+
+#[test]
+fn a_long_link_gets_more_than_the_least_limit() {
+    let (carried, _) = load_a_link(1, 15);
+    assert!(carried > 480, "it carried {carried} frames of 500");
 }
 
 #[test]
