@@ -12,12 +12,16 @@
 //! Callbacks run in threads and may sleep, but must not drop the id or connection that they are
 //! about, since that waits for them. Removing a device waits until its ids have been dropped.
 
+mod buffer;
 mod connection;
 mod id;
 mod listener;
 mod queue_pair;
 mod rings;
+#[cfg(wrong_orders)]
+mod wrong_orders;
 
+pub use buffer::{Buffer, Pool, WhenIdle};
 pub use connection::{Connection, Receiver};
 pub use id::{CmId, DeviceName, Event, Observer};
 pub use listener::{Gatekeeper, Listener, Request};

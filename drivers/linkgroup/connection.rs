@@ -20,13 +20,14 @@ use crate::{
 };
 use core::net::SocketAddr;
 use ferrule_kapi::{
+    consumer::Pool,
     inet::Route,
     tcp::{Inspection, Sock},
 };
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{aref::ARef, atomic::Relaxed, Arc, Mutex},
+    sync::{aref::ARef, atomic::Relaxed, Arc, Mutex, SetOnce},
 };
 
 /// A connection this old moves however little it has carried.
@@ -141,6 +142,8 @@ impl Binding {
 pub(crate) struct Connection {
     pub(crate) host: Lease,
     pub(crate) sock: ARef<Sock>,
+    /// For large writes. It is not shared, so that its memory stays charged to its program.
+    pub(crate) pool: SetOnce<Arc<Pool>>,
     /// Each is held for one step that does not wait for the peer.
     #[pin]
     pub(crate) reader: Mutex<()>,
@@ -155,6 +158,7 @@ impl Connection {
         let connection = pin_init!(Self {
             host,
             sock: sock.into(),
+            pool: SetOnce::new(),
             reader <- new_mutex!(()),
             writer <- new_mutex!(()),
             progress <- new_mutex!(Progress::default()),

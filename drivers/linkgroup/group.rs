@@ -10,6 +10,7 @@ use crate::{
     platform::{self, Payload, NANOS_PER_MILLI},
     protocol::{
         self,
+        channel::MAX_LINKS,
         frame::{Addresses, Tuple},
         handshake::{Identity, Key},
         streams::Directory,
@@ -108,7 +109,8 @@ impl Group {
     }
 
     fn update_inner<T>(&self, change: impl FnOnce(&mut Inner, Millis) -> T) -> T {
-        let inner = &mut *self.inner.lock();
+        let mut guard = self.inner.lock();
+        let inner = &mut *guard;
         let now = platform::now();
         let outcome = change(inner, now);
         inner.engine.transmit(now);
@@ -125,6 +127,19 @@ impl Group {
         }
         if inner.engine.take_news() || changed {
             self.host.keeper.schedule();
+        }
+
+        // A post to a software device does all the work of sending, so it comes after the lock.
+        let mut unflushed = [const { None }; MAX_LINKS];
+        let links = inner.engine.channel().links();
+        let mut count = 0;
+        for link in links.filter_map(|link| link.wire.take_unflushed()) {
+            unflushed[count] = Some(link);
+            count += 1;
+        }
+        drop(guard);
+        for link in unflushed[..count].iter().flatten() {
+            link.flush();
         }
         outcome
     }

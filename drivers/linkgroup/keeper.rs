@@ -190,6 +190,7 @@ impl Keeper {
                     .advance()
                     .unwrap_or_else(|error| link.fail(cause_of(error)));
             }
+            link.pool.empty();
             let Some(cause) = link.ended() else {
                 return true;
             };

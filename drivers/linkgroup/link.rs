@@ -17,9 +17,11 @@ use crate::{
     },
     uapi::{Cause, State},
 };
-use core::net::IpAddr;
+use core::{cell::Cell, net::IpAddr};
 use ferrule_kapi::{
-    consumer::{CmId, Connection, DeviceName, Event, Observer, Receiver, Sender, Shape},
+    consumer::{
+        CmId, Connection, DeviceName, Event, Observer, Pool, Receiver, Sender, Shape, WhenIdle,
+    },
     crypto::random_bytes,
 };
 use kernel::{
@@ -49,6 +51,8 @@ pub(crate) struct Link {
     key: Key,
     group: SetOnce<Arc<Group>>,
     queue: SetOnce<(Sender, DeviceName)>,
+    /// Receive buffers that the streams have finished with. The keeper empties it now and then.
+    pub(crate) pool: Arc<Pool>,
     /// What the listener expects of the first frame.
     agreement: SetOnce<Agreement>,
     pub(crate) has_address: Atomic<bool>,
@@ -74,6 +78,7 @@ impl Link {
             key: group.as_ref().map_or(shared_key, |group| group.key),
             group: SetOnce::new(),
             queue: SetOnce::new(),
+            pool: Pool::new(WhenIdle::Keep, GFP_KERNEL)?,
             agreement: SetOnce::new(),
             has_address: Atomic::new(false),
             has_route: Atomic::new(false),
@@ -149,6 +154,14 @@ impl Link {
         is_first
     }
 
+    /// Posts the frames that the engine has queued.
+    pub(crate) fn flush(&self) {
+        let queue = self.queue.as_ref();
+        if queue.is_some_and(|(sender, _)| sender.flush().is_err()) {
+            self.condemn(Cause::TransportError);
+        }
+    }
+
     /// Fails over at once, without waiting for the keeper.
     pub(crate) fn fail(&self, cause: Cause) {
         if self.condemn(cause) {
@@ -174,6 +187,8 @@ impl Link {
         let wire = Wire {
             link: self.clone(),
             sender: sender.clone(),
+            room: Cell::new(0),
+            has_queued: Cell::new(false),
         };
         let group = self.group().ok_or(Cause::ProtocolError)?;
         group.add_link(self, wire, |wire| {
@@ -239,7 +254,11 @@ impl Link {
         // memory than the window counts.
         let body = match body.len() {
             0 => None,
-            len if len > MAX_BODY / 2 => Some(Payload::new(core::mem::take(body))?),
+            len if len > MAX_BODY / 2 => {
+                let mut buffer = self.pool.lend();
+                core::mem::swap(&mut buffer.bytes, body);
+                Some(Payload::new(buffer)?)
+            }
             _ => Some(Payload::copy_of(body)?),
         };
         let group = self.group().ok_or(Cause::ProtocolError)?;
@@ -276,22 +295,42 @@ impl Receiver for Link {
 pub(crate) struct Wire {
     pub(crate) link: Arc<Link>,
     sender: Sender,
+    /// The send queue has at least this many free entries.
+    room: Cell<usize>,
+    has_queued: Cell<bool>,
+}
+
+impl Wire {
+    /// Its link, if frames have been queued since the last call. The caller must flush that.
+    pub(crate) fn take_unflushed(&self) -> Option<Arc<Link>> {
+        self.has_queued.take().then(|| self.link.clone())
+    }
 }
 
 impl protocol::link::Wire for Wire {
     fn has_room(&self) -> bool {
-        self.sender.has_room()
+        if self.room.get() == 0 {
+            self.room.set(self.sender.room());
+        }
+        self.room.get() > 0
     }
 
     fn send(&mut self, head: &[u8; HEAD_LEN], body: Option<&Payload>) {
-        // Nothing may follow a frame that was not posted, or the credits would be miscounted.
-        if self.link.ended().is_none() && self.sender.send(head, body.map(|body| &body.0)).is_err()
-        {
+        // Nothing may follow a frame that was not queued, or the credits would be miscounted.
+        if self.link.ended().is_some() {
+            return;
+        }
+        self.room.set(self.room.get().saturating_sub(1));
+        self.has_queued.set(true);
+        if self.sender.queue(head, body.map(|body| &body.0)).is_err() {
             self.link.condemn(Cause::TransportError);
         }
     }
 
     fn retire(self, cause: Cause) {
+        if self.has_queued.get() {
+            self.link.flush();
+        }
         self.link.condemn(cause);
         netlink::announce_link(&self.link.host, &self.link, State::Down);
     }

@@ -3,6 +3,7 @@
 //! The memory and cryptography that the protocol engine gets in the kernel.
 
 use crate::protocol::{Millis, NoMemory};
+use ferrule_kapi::consumer::Buffer;
 use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 
 pub(crate) use ferrule_kapi::crypto::{equal_in_constant_time, hmac_sha256};
@@ -38,18 +39,18 @@ pub(crate) fn entry_from<T>(table: &Table<T>, from: u64) -> Option<(u64, &T)> {
 
 /// Bytes that a stream, the channel and any number of posted sends share.
 #[derive(Clone)]
-pub(crate) struct Payload(pub(crate) Arc<KVec<u8>>);
+pub(crate) struct Payload(pub(crate) Arc<Buffer>);
 
 impl Payload {
-    pub(crate) fn new(bytes: KVec<u8>) -> Result<Self, NoMemory> {
-        Arc::new(bytes, GFP_KERNEL).map(Self).or(Err(NoMemory))
+    pub(crate) fn new(buffer: Buffer) -> Result<Self, NoMemory> {
+        Arc::new(buffer, GFP_KERNEL).map(Self).or(Err(NoMemory))
     }
 
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self, NoMemory> {
         let mut copy = KVec::new();
         copy.extend_from_slice(bytes, GFP_KERNEL)
             .or(Err(NoMemory))?;
-        Self::new(copy)
+        Self::new(copy.into())
     }
 }
 
@@ -57,7 +58,7 @@ impl core::ops::Deref for Payload {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.0.bytes
     }
 }
 

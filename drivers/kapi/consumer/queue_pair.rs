@@ -8,7 +8,10 @@
 
 use super::{connection::OWNER, rings::Closed};
 use crate::c;
-use core::{mem::zeroed, ptr::null_mut};
+use core::{
+    mem::{zeroed, ManuallyDrop},
+    ptr::null_mut,
+};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
@@ -40,12 +43,12 @@ pub(super) struct Target {
     pub(super) lkey: u32,
 }
 
-/// It must end through [`Self::drain`].
+/// It must end through [`Self::drain`]. Dropping it frees nothing.
 #[must_use]
 pub(super) struct QueuePair {
     id: *mut c::rdma_cm_id,
-    cq: CompletionQueue,
-    pd: ProtectionDomain,
+    cq: ManuallyDrop<CompletionQueue>,
+    pd: ManuallyDrop<ProtectionDomain>,
 }
 
 /// A QP in the error state, all of whose work requests have completed.
@@ -76,6 +79,9 @@ impl QueuePair {
             let entries = 2 * depth as c_int;
             let cq = c::__ib_alloc_cq_any(device, context, entries, c::IB_POLL_WORKQUEUE, owner);
             let cq = CompletionQueue(from_err_ptr(cq)?);
+            // ib_core's own queue has a high priority. Its worker would interrupt a program at each
+            // message, where this one finds a batch. Nothing can have completed yet.
+            (*cq.0).comp_wq = c::system_dfl_wq;
 
             let mut attributes: c::ib_qp_init_attr = zeroed();
             attributes.qp_type = c::IB_QPT_RC;
@@ -84,6 +90,7 @@ impl QueuePair {
             (attributes.cap.max_send_wr, attributes.cap.max_recv_wr) = (depth, depth);
             (attributes.cap.max_send_sge, attributes.cap.max_recv_sge) = (2, 2);
             to_result(c::rdma_create_qp(id, pd.0, &mut attributes))?;
+            let (cq, pd) = (ManuallyDrop::new(cq), ManuallyDrop::new(pd));
             Ok(Self { id, cq, pd })
         }
     }
@@ -113,8 +120,8 @@ impl Drained {
         // SAFETY: The id is live and has a QP, which nothing else uses any more.
         unsafe { c::rdma_destroy_qp(id) };
         // Freeing the CQ waits for its handler.
-        drop(cq);
-        drop(pd);
+        drop(ManuallyDrop::into_inner(cq));
+        drop(ManuallyDrop::into_inner(pd));
         Destroyed(())
     }
 }

@@ -2,9 +2,12 @@
 
 //! The buffers that are posted to a QP. Work requests complete in order, so each queue is a ring.
 
-use super::queue_pair::{Destroyed, Target};
+use super::{
+    buffer::Buffer,
+    queue_pair::{Destroyed, Target},
+};
 use crate::c;
-use core::mem::zeroed;
+use core::mem::{zeroed, ManuallyDrop};
 use kernel::{
     error::to_result,
     new_mutex,
@@ -14,6 +17,8 @@ use kernel::{
 
 /// Only one send in this many asks for a completion, which then stands for them all.
 const SIGNAL_EVERY: usize = 8;
+/// The most sends that share a doorbell.
+const LIST_LEN: usize = 8;
 
 /// The size of a connection's queues and messages. A message has a head and a body, and the
 /// receiver gets them in separate buffers.
@@ -99,7 +104,8 @@ pub(super) struct Gate {
 struct Ring<T> {
     /// `None` unless the QP may be posted to.
     gate: Option<Gate>,
-    slots: KVec<Option<Posted<T>>>,
+    /// Dropping the ring frees no buffer, since the device may still have them.
+    slots: KVec<Option<ManuallyDrop<Posted<T>>>>,
     posted: usize,
     completed: usize,
 }
@@ -121,78 +127,122 @@ impl<T> Ring<T> {
         })
     }
 
-    fn has_room(&self) -> bool {
-        self.posted - self.completed < self.slots.len()
+    fn room(&self) -> usize {
+        self.slots.len() - (self.posted - self.completed)
     }
 
     fn open_gate(&self) -> Result<Gate> {
         let gate = self.gate.ok_or(ENOTCONN)?;
-        self.has_room().then_some(gate).ok_or(ENOBUFS)
+        (self.room() > 0).then_some(gate).ok_or(ENOBUFS)
     }
 
     fn push(&mut self, posted: Posted<T>) {
         let slot = self.posted % self.slots.len();
-        self.slots[slot] = Some(posted);
+        self.slots[slot] = Some(ManuallyDrop::new(posted));
         self.posted += 1;
     }
 
     /// # Safety
     ///
-    /// The oldest work request must have completed.
+    /// The oldest work request must have completed, or its QP must be gone.
     unsafe fn pop(&mut self) -> Option<T> {
         let slot = self.completed.checked_rem(self.slots.len())?;
-        let posted = self.slots[slot].take()?;
+        let posted = ManuallyDrop::into_inner(self.slots[slot].take()?);
         self.completed += 1;
         Some(posted.buffers)
     }
 }
 
-type SendBuffers = (KVec<u8>, Option<Arc<KVec<u8>>>);
+type SendBuffers = (KVec<u8>, Option<Arc<Buffer>>);
+
+#[pin_data]
+struct Sends {
+    /// How many of the ring's sends the device has been given. A software device does its work in
+    /// the post, so only this lock is held then, and it is taken before the ring's.
+    #[pin]
+    flushed: Mutex<usize>,
+    #[pin]
+    ring: Mutex<Ring<SendBuffers>>,
+}
 
 /// Posts sends. It may outlive its connection, and then refuses them.
 #[derive(Clone)]
-pub struct Sender(Arc<Mutex<Ring<SendBuffers>>>);
+pub struct Sender(Arc<Sends>);
 
 impl Sender {
-    /// Whether the send queue has a free entry. [`super::Receiver::sent`] tells when one frees up.
-    pub fn has_room(&self) -> bool {
-        self.0.lock().has_room()
+    /// How many entries of the send queue are free. [`super::Receiver::sent`] tells of more.
+    pub fn room(&self) -> usize {
+        self.0.ring.lock().room()
     }
 
     /// Sends one message. The connection holds `body` for as long as the device may read it.
-    pub fn send(&self, head: &[u8], body: Option<&Arc<KVec<u8>>>) -> Result {
-        let body = body.filter(|body| !body.is_empty()).cloned();
+    pub fn send(&self, head: &[u8], body: Option<&Arc<Buffer>>) -> Result {
+        self.queue(head, body)?;
+        self.flush()
+    }
+
+    /// Gives a message its place in the order. It leaves at the next [`Self::flush`].
+    pub fn queue(&self, head: &[u8], body: Option<&Arc<Buffer>>) -> Result {
+        let body = body.filter(|body| !body.bytes.is_empty()).cloned();
         let mut head_copy = KVec::new();
         head_copy.extend_from_slice(head, GFP_KERNEL)?;
         if head.is_empty() {
             return Err(EINVAL);
         }
 
-        let mut ring = self.0.lock();
-        let Gate { target, done } = ring.open_gate()?;
+        let mut ring = self.0.ring.lock();
+        let Gate { target, .. } = ring.open_gate()?;
         // SAFETY: A `KVec` that is not empty is from kmalloc. `Posted` keeps it, unchanged, for
         // longer than the mapping, and the ring is emptied before the device can go.
         let map = |bytes: &KVec<u8>| unsafe {
             Mapping::new(target, bytes.as_ptr(), bytes.len(), c::DMA_TO_DEVICE)
         };
-        let posted = Posted {
-            mappings: (map(&head_copy)?, body.as_deref().map(map).transpose()?),
+        let body_mapping = body.as_ref().map(|body| map(&body.bytes)).transpose()?;
+        ring.push(Posted {
+            mappings: (map(&head_copy)?, body_mapping),
             buffers: (head_copy, body),
-        };
-        let (mut pieces, count) = posted.pieces();
-        // SAFETY: Zeros are a valid work request.
-        let mut request: c::ib_send_wr = unsafe { zeroed() };
-        request.__bindgen_anon_1.wr_cqe = done;
-        (request.sg_list, request.num_sge) = (pieces.as_mut_ptr(), count);
-        request.opcode = c::IB_WR_SEND;
-        if (ring.posted + 1) % SIGNAL_EVERY == 0 {
-            request.send_flags = c::IB_SEND_SIGNALED as c_int;
-        }
-        // SAFETY: The gate is open, so the QP and the handler are live. The ring takes the memory
-        // before its lock lets a completion in.
-        to_result(unsafe { c::ib_post_send(target.qp, &request) })?;
-        ring.push(posted);
+        });
         Ok(())
+    }
+
+    /// Posts what is queued. After a failure, nothing more can be sent.
+    pub fn flush(&self) -> Result {
+        let mut flushed = self.0.flushed.lock();
+        let end = self.0.ring.lock().posted;
+        while *flushed < end {
+            let numbers = *flushed..end.min(*flushed + LIST_LEN);
+            *flushed = numbers.end;
+            // SAFETY: The lock is held, and none of these has been posted.
+            unsafe { self.post(numbers) }.inspect_err(|_| self.0.ring.lock().gate = None)?;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The caller must hold `flushed`, and `numbers` must be the next one to `LIST_LEN` sends.
+    unsafe fn post(&self, numbers: core::ops::Range<usize>) -> Result {
+        // SAFETY: Zeros are valid work requests and pieces.
+        let mut list: [(c::ib_send_wr, [c::ib_sge; 2]); LIST_LEN] = unsafe { zeroed() };
+        let mut first = core::ptr::null_mut();
+        let ring = self.0.ring.lock();
+        let Gate { target, done } = ring.gate.ok_or(ENOTCONN)?;
+        for ((request, pieces), number) in list.iter_mut().zip(numbers.rev()) {
+            let queued = ring.slots[number % ring.slots.len()].as_ref();
+            (*pieces, request.num_sge) = queued.ok_or(EINVAL)?.pieces();
+            request.sg_list = pieces.as_mut_ptr();
+            request.__bindgen_anon_1.wr_cqe = done;
+            request.opcode = c::IB_WR_SEND;
+            if (number + 1) % SIGNAL_EVERY == 0 {
+                request.send_flags = c::IB_SEND_SIGNALED as c_int;
+            }
+            request.next = first;
+            first = request;
+        }
+        drop(ring);
+        // SAFETY: The gate was open, and closing it waits for the caller's lock, so the QP and the
+        // handler are live. The ring keeps the memory until these complete.
+        to_result(unsafe { c::ib_post_send(target.qp, first) })
     }
 }
 
@@ -216,9 +266,13 @@ pub(super) struct Rings {
 impl Rings {
     pub(super) fn new(shape: Shape) -> Result<Self> {
         let (sends, receives) = (Ring::new(shape.depth())?, Ring::new(shape.depth())?);
+        let sends = pin_init!(Sends {
+            flushed <- new_mutex!(0),
+            ring <- new_mutex!(sends),
+        });
         Ok(Self {
             shape,
-            sender: Sender(Arc::pin_init(new_mutex!(sends), GFP_KERNEL)?),
+            sender: Sender(Arc::pin_init(sends, GFP_KERNEL)?),
             receives: KBox::pin_init(new_mutex!(receives), GFP_KERNEL)?,
         })
     }
@@ -228,7 +282,7 @@ impl Rings {
     /// The gates must stay valid until [`Self::close`], and [`Self::free`] must be called before
     /// the rings are dropped or the device can go.
     pub(super) unsafe fn open(&self, send: Gate, receive: Gate) {
-        self.sender.0.lock().gate = Some(send);
+        self.sender.0.ring.lock().gate = Some(send);
         self.receives.lock().gate = Some(receive);
     }
 
@@ -285,7 +339,7 @@ impl Rings {
     ///
     /// The oldest signalled send must have succeeded.
     pub(super) unsafe fn complete_sends(&self) {
-        let mut ring = self.sender.0.lock();
+        let mut ring = self.sender.0.ring.lock();
         for _ in 0..SIGNAL_EVERY {
             // SAFETY: A send completes only after those before it.
             drop(unsafe { ring.pop() });
@@ -294,14 +348,18 @@ impl Rings {
 
     /// Closes both gates, which waits for whoever is posting.
     pub(super) fn close(&self) -> Closed {
-        self.sender.0.lock().gate = None;
+        let _doorbell = self.sender.0.flushed.lock();
+        self.sender.0.ring.lock().gate = None;
         self.receives.lock().gate = None;
         Closed(())
     }
 
     /// Unmaps and frees what was still posted.
     pub(super) fn free(&self, _quiet: Destroyed) {
-        self.sender.0.lock().slots.clear();
-        self.receives.lock().slots.clear();
+        // SAFETY: The QP is gone.
+        unsafe {
+            while self.sender.0.ring.lock().pop().is_some() {}
+            while self.receives.lock().pop().is_some() {}
+        }
     }
 }

@@ -41,17 +41,27 @@ impl core::ops::BitOr for Flags {
 }
 
 /// The bytes that a program is sending.
-pub struct Outbound<'a>(pub(super) &'a mut c::msghdr);
+pub struct Outbound<'a> {
+    pub(super) header: &'a mut c::msghdr,
+    /// The length that the call began with.
+    len: usize,
+}
 
-impl Outbound<'_> {
+impl<'a> Outbound<'a> {
+    pub(super) fn new(header: &'a mut c::msghdr) -> Self {
+        let mut message = Self { header, len: 0 };
+        message.len = message.remaining();
+        message
+    }
+
     fn source(&mut self) -> &mut IovIterSource<'_> {
         // SAFETY: The iterator of a `sendmsg` is a source, and is ours for the call.
-        unsafe { IovIterSource::from_raw((&raw mut self.0.msg_iter).cast()) }
+        unsafe { IovIterSource::from_raw((&raw mut self.header.msg_iter).cast()) }
     }
 
     /// The call's flags.
     pub fn flags(&self) -> Flags {
-        Flags(self.0.msg_flags)
+        Flags(self.header.msg_flags)
     }
 
     /// How many bytes are left.
@@ -59,10 +69,18 @@ impl Outbound<'_> {
         self.source().len()
     }
 
-    /// Copies out the next bytes, at most `limit`, into memory that is charged to the program.
-    pub fn take(&mut self, limit: usize) -> Result<KVec<u8>> {
+    /// Puts back bytes that were taken and not sent, so that `remaining` are left.
+    pub fn rewind_to(&mut self, remaining: usize) {
+        let excess = remaining.min(self.len).saturating_sub(self.remaining());
+        // SAFETY: That leads no further back than where the call began.
+        unsafe { self.source().revert(excess) }
+    }
+
+    /// Copies the next bytes, at most `limit`, to the end of `bytes`. Memory that this takes is
+    /// charged to the program.
+    pub fn take(&mut self, limit: usize, bytes: &mut KVec<u8>) -> Result {
         let len = limit.min(self.remaining());
-        let mut bytes = KVec::with_capacity(len, GFP_KERNEL_ACCOUNT)?;
+        bytes.reserve(len, GFP_KERNEL_ACCOUNT)?;
         let room = &mut bytes.spare_capacity_mut()[..len];
         let copied = self.source().copy_from_iter_raw(room).len();
         if copied == 0 {
@@ -70,7 +88,7 @@ impl Outbound<'_> {
         }
         // SAFETY: That many bytes of the spare capacity have just been written.
         unsafe { bytes.inc_len(copied) };
-        Ok(bytes)
+        Ok(())
     }
 }
 

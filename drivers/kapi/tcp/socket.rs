@@ -81,10 +81,10 @@ impl Socket {
     pub fn send(&self, message: &mut Outbound<'_>, extra: Flags) -> Result<usize> {
         let (send, flags) = (self.tcp().sendmsg.ok_or(EOPNOTSUPP)?, message.flags());
         let len = message.remaining();
-        message.0.msg_flags = (flags | extra).0;
+        message.header.msg_flags = (flags | extra).0;
         // SAFETY: These are the arguments of a `sendmsg` on this socket.
-        let status = unsafe { send(self.0.get(), message.0, len) };
-        message.0.msg_flags = flags.0;
+        let status = unsafe { send(self.0.get(), message.header, len) };
+        message.header.msg_flags = flags.0;
         count(status)
     }
 

@@ -311,7 +311,7 @@ impl<T: Ulp> Tables<T> {
     unsafe extern "C" fn sendmsg(raw: *mut c::socket, header: *mut c::msghdr, _: usize) -> c_int {
         // SAFETY: The contract above. The header is this call's alone.
         let ((socket, state), header) = unsafe { (Self::enter(raw), &mut *header) };
-        from_result(|| Ok(T::send(state?, socket, &mut Outbound(header))?.try_into()?))
+        from_result(|| Ok(T::send(state?, socket, &mut Outbound::new(header))?.try_into()?))
     }
 
     unsafe extern "C" fn recvmsg(

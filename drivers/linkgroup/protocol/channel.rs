@@ -23,7 +23,16 @@ struct Unacked {
     carrier: Option<u32>,
 }
 
+/// Where new messages come from.
+pub(super) trait Source {
+    /// It may say no and then have none after all.
+    fn is_dry(&self) -> bool;
+
+    fn next_message(&mut self) -> Result<Option<Message>, NoMemory>;
+}
+
 pub(crate) struct Channel<W> {
+    /// The empty slots come last.
     links: Slots<Link<W>>,
     unacked: Queue<Unacked>,
     /// The sequence number of the first of `unacked`.
@@ -51,7 +60,11 @@ impl<W: Wire> Channel<W> {
     }
 
     pub(crate) fn links(&self) -> impl Iterator<Item = &Link<W>> {
-        self.links.iter().flatten()
+        self.links.iter().map_while(Option::as_ref)
+    }
+
+    fn links_mut(links: &mut [Option<Link<W>>]) -> impl Iterator<Item = &mut Link<W>> {
+        links.iter_mut().map_while(Option::as_mut)
     }
 
     pub(crate) fn link(&self, id: u32) -> Option<&Link<W>> {
@@ -59,7 +72,7 @@ impl<W: Wire> Channel<W> {
     }
 
     pub(super) fn link_mut(&mut self, id: u32) -> Option<&mut Link<W>> {
-        self.links.iter_mut().flatten().find(|link| link.id == id)
+        Self::links_mut(&mut self.links).find(|link| link.id == id)
     }
 
     pub(super) fn add_link(&mut self, id: u32, wire: W, now: Millis) {
@@ -72,11 +85,15 @@ impl<W: Wire> Channel<W> {
 
     /// Returns false if there was no such link.
     pub(super) fn remove_link(&mut self, id: u32, cause: Cause) -> bool {
-        let mut slots = self.links.iter_mut();
-        let Some(link) = slots.find_map(|slot| slot.take_if(|link| link.id == id)) else {
+        let Some(slot) = self.links().position(|link| link.id == id) else {
             return false;
         };
-        link.wire.retire(cause);
+        if let Some(link) = self.links[slot].take() {
+            link.wire.retire(cause);
+        }
+        for slot in slot + 1..MAX_LINKS {
+            self.links.swap(slot - 1, slot);
+        }
         self.placed = 0;
         true
     }
@@ -140,9 +157,8 @@ impl<W: Wire> Channel<W> {
     /// The slot of the least loaded link that can take a frame now.
     fn best_link(&self) -> Option<usize> {
         let only_drained = self.links().all(|link| link.stalled || link.drained);
-        let slots = self.links.iter().enumerate();
-        slots
-            .filter_map(|(slot, link)| Some((slot, link.as_ref()?)))
+        self.links()
+            .enumerate()
             .filter(|(_, link)| !link.stalled && link.drained == only_drained && link.can_carry())
             .min_by_key(|(_, link)| link.load())
             .map(|(slot, _)| slot)
@@ -166,20 +182,26 @@ impl<W: Wire> Channel<W> {
         true
     }
 
-    /// Sends what needs sending again, then new messages from `next`, then acknowledgements.
+    /// Sends what needs sending again, then new messages from `source`, then acknowledgements.
     pub(super) fn transmit(
         &mut self,
         now: Millis,
-        mut next: impl FnMut() -> Result<Option<Message>, NoMemory>,
+        source: &mut impl Source,
     ) -> Result<(), NoMemory> {
-        while self.place(now) && self.unacked.len() < WINDOW && self.best_link().is_some() {
-            let Some(message) = next()? else { break };
+        while self.place(now)
+            && !source.is_dry()
+            && self.unacked.len() < WINDOW
+            && self.best_link().is_some()
+        {
+            let Some(message) = source.next_message()? else {
+                break;
+            };
             self.unacked.push(Unacked {
                 message,
                 carrier: None,
             })?;
         }
-        for link in self.links.iter_mut().flatten() {
+        for link in Self::links_mut(&mut self.links) {
             if link.ack_is_due(now) && link.can_ack() {
                 link.send(&Message::new(Kind::Ack, 0, 0), 0, self.expected, now);
             }
@@ -188,7 +210,7 @@ impl<W: Wire> Channel<W> {
     }
 
     pub(super) fn mark_stalled_links(&mut self, now: Millis) {
-        for link in self.links.iter_mut().flatten() {
+        for link in Self::links_mut(&mut self.links) {
             if link.stalls_at().is_some_and(|at| now >= at) {
                 link.stalled = true;
                 self.placed = 0;

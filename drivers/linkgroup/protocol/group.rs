@@ -215,12 +215,9 @@ impl<W: Wire, S: Socket> Group<W, S> {
     }
 
     pub(crate) fn transmit(&mut self, now: Millis) {
-        self.attempt(
-            now,
-            |Self {
-                 channel, streams, ..
-             }| { Ok(channel.transmit(now, || streams.next_message())?) },
-        );
+        self.attempt(now, |group| {
+            Ok(group.channel.transmit(now, &mut group.streams)?)
+        });
     }
 
     /// The id of the stream that the next [`Self::offer`] makes.

@@ -194,13 +194,16 @@ impl<S: Socket> Stream<S> {
         self.unsent_cost <= SEND_LIMIT / 2
     }
 
-    pub(crate) fn check_room(&self) -> Result<(), WriteError> {
+    /// How many whole frames may be written now: at least one.
+    pub(crate) fn check_room(&self) -> Result<usize, WriteError> {
         if self.reset || self.finished || !self.switched {
             Err(WriteError::Broken)
         } else if self.unsent_cost >= SEND_LIMIT {
             Err(WriteError::Full)
+        } else if self.peer_closed {
+            Ok(1)
         } else {
-            Ok(())
+            Ok((SEND_LIMIT - self.unsent_cost).div_ceil(MAX_BODY + OVERHEAD))
         }
     }
 

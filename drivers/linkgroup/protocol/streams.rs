@@ -3,6 +3,7 @@
 //! A group's streams: how they open and close, and whose turn it is to send.
 
 use super::{
+    channel::Source,
     frame::{concat, require, Kind, Message, Reader, Tuple},
     handshake::{Identity, Key, Proof, Purpose},
     queue::Queue,
@@ -104,25 +105,6 @@ impl<S: Socket> Streams<S> {
         if let Some(stream) = self.remove(id) {
             stream.notify(Event::Released);
         }
-    }
-
-    pub(super) fn next_message(&mut self) -> Result<Option<Message>, NoMemory> {
-        if let Some(message) = self.urgent.pop() {
-            return Ok(Some(message));
-        }
-        while let Some(id) = self.turns.pop() {
-            let message = self.update(id, |stream| {
-                stream.scheduled = false;
-                stream.next_message()
-            })?;
-            if let Some(message) = message.flatten() {
-                if message.kind == Kind::Close {
-                    self.remove(id);
-                }
-                return Ok(Some(message));
-            }
-        }
-        Ok(None)
     }
 
     pub(super) fn next_id(&self) -> u64 {
@@ -252,5 +234,30 @@ impl<S: Socket> Streams<S> {
             Some(stream) if stream.socket.is_some() && !stream.is_offered() => stream.mark_reset(),
             _ => streams.release(id),
         });
+    }
+}
+
+impl<S: Socket> Source for Streams<S> {
+    fn is_dry(&self) -> bool {
+        self.urgent.is_empty() && self.turns.is_empty()
+    }
+
+    fn next_message(&mut self) -> Result<Option<Message>, NoMemory> {
+        if let Some(message) = self.urgent.pop() {
+            return Ok(Some(message));
+        }
+        while let Some(id) = self.turns.pop() {
+            let message = self.update(id, |stream| {
+                stream.scheduled = false;
+                stream.next_message()
+            })?;
+            if let Some(message) = message.flatten() {
+                if message.kind == Kind::Close {
+                    self.remove(id);
+                }
+                return Ok(Some(message));
+            }
+        }
+        Ok(None)
     }
 }

@@ -4,7 +4,7 @@
 
 use super::has_reached_switch;
 use crate::{
-    connection::{Binding, Connection},
+    connection::{Binding, Connection, View},
     protocol::stream::Incoming,
 };
 use ferrule_kapi::tcp::{Flags, Inbound, Readiness, Socket};
@@ -89,7 +89,7 @@ impl Connection {
         };
         if let Some((view, binding)) = bound() {
             if has_reached_switch(view.incoming, self.sock.sequences().read) {
-                return self.receive_from_stream(&binding, message);
+                return self.receive_from_stream(&binding, &view, message);
             }
         }
 
@@ -109,11 +109,12 @@ impl Connection {
             self.sock.sequences().read.wrapping_add(peeked),
         );
         match from_tcp {
-            Ok(1..) if switched && message.room() > 0 => {
-                Ok(len + self.receive_from_stream(&binding, message).unwrap_or(0))
-            }
+            Ok(1..) if switched && message.room() > 0 => Ok(len
+                + self
+                    .receive_from_stream(&binding, &view, message)
+                    .unwrap_or(0)),
             Ok(1..) | Err(EFAULT) => from_tcp,
-            Ok(0) | Err(EAGAIN) if switched => self.receive_from_stream(&binding, message),
+            Ok(0) | Err(EAGAIN) if switched => self.receive_from_stream(&binding, &view, message),
             Ok(0) if view.incoming == Incoming::Tcp => Ok(0),
             Ok(0) | Err(EAGAIN) if view.reset => Err(ECONNRESET),
             Ok(0) | Err(EAGAIN) if self.progress.lock().read_shut => Ok(0),
@@ -127,14 +128,14 @@ impl Connection {
         }
     }
 
+    /// `view` was taken before the bytes are read, so an end is not seen without them.
     fn receive_from_stream(
         self: &Arc<Self>,
         binding: &Binding,
+        view: &View,
         message: &mut Inbound<'_>,
     ) -> Result<usize> {
         let Binding { group, stream } = binding;
-        // Looked at first, so that an end is not seen without the bytes before it.
-        let view = binding.view().ok_or(ECONNRESET)?;
         let mut len = 0;
         while message.room() > 0 && len < view.unread {
             let Some((bytes, offset)) = group.read(|engine| engine.stream(*stream)?.peek(len))
@@ -156,7 +157,7 @@ impl Connection {
             Ok(len)
         } else if view.ended {
             Ok(0)
-        } else if self.is_broken(&view) {
+        } else if self.is_broken(view) {
             binding.reset();
             Err(ECONNRESET)
         } else if self.progress.lock().read_shut {

@@ -10,8 +10,14 @@ use crate::{
         stream::{Outgoing, WriteError},
     },
 };
-use ferrule_kapi::tcp::{Flags, Outbound, Readiness, Socket};
-use kernel::{prelude::*, sync::Arc};
+use ferrule_kapi::{
+    consumer::{Buffer, Pool, WhenIdle},
+    tcp::{Flags, Outbound, Readiness, Socket},
+};
+use kernel::{alloc::flags::GFP_KERNEL_ACCOUNT, prelude::*, sync::Arc};
+
+/// How many frames of one write share a doorbell.
+const BATCH: usize = 8;
 
 impl Connection {
     pub(super) fn send_message(
@@ -107,16 +113,53 @@ impl Connection {
             WriteError::Broken => self.sock.take_error().err().unwrap_or(EPIPE),
         };
         let room = group.read(|engine| engine.stream(*stream).map(|stream| stream.check_room()));
-        room.unwrap_or(Err(WriteError::Broken)).map_err(to_errno)?;
-        if message.remaining() == 0 {
+        let room = room.unwrap_or(Err(WriteError::Broken)).map_err(to_errno)?;
+        let offered = message.remaining();
+        if offered == 0 {
             return Ok(0);
         }
-        let bytes = Payload::new(message.take(MAX_BODY)?)?;
-        let len = bytes.len();
-        group
-            .update(|engine, now| engine.write(*stream, bytes, now))
-            .map_err(to_errno)?;
+
+        let mut frames = [const { None }; BATCH];
+        frames[0] = Some(self.take_frame(message)?);
+        // After a failure here, the next step meets it again with its first frame.
+        for frame in frames.iter_mut().take(room).skip(1) {
+            if message.remaining() > 0 {
+                *frame = self.take_frame(message).ok();
+            }
+            if frame.is_none() {
+                break;
+            }
+        }
+        let mut len = 0;
+        let outcome = group.update(|engine, now| {
+            for bytes in frames.iter_mut().map_while(Option::take) {
+                let more = bytes.len();
+                engine.write(*stream, bytes, now)?;
+                len += more;
+            }
+            Ok(())
+        });
         self.count(|traffic| traffic.rdma_sent += len as u64);
-        Ok(len)
+        message.rewind_to(offered - len);
+        match outcome {
+            Err(error) if len == 0 => Err(to_errno(error)),
+            _ => Ok(len),
+        }
+    }
+
+    fn take_frame(&self, message: &mut Outbound<'_>) -> Result<Payload> {
+        if message.remaining() <= MAX_BODY / 2 {
+            let mut bytes = KVec::new();
+            message.take(MAX_BODY, &mut bytes)?;
+            return Ok(Payload::new(Buffer::from(bytes))?);
+        }
+        if self.pool.as_ref().is_none() {
+            self.pool
+                .populate(Pool::new(WhenIdle::Free, GFP_KERNEL_ACCOUNT)?);
+        }
+        let mut buffer = self.pool.as_ref().ok_or(ENOMEM)?.lend();
+        buffer.bytes.reserve(MAX_BODY, GFP_KERNEL_ACCOUNT)?;
+        message.take(MAX_BODY, &mut buffer.bytes)?;
+        Ok(Payload::new(buffer)?)
     }
 }
