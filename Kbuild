@@ -26,6 +26,10 @@ $(eval $(call module,drivers/roce/ferrule_roce,drivers/roce/roce,drivers/kapi/ka
 obj-m += drivers/linkgroup/ferrule_linkgroup.o
 $(eval $(call module,drivers/linkgroup/ferrule_linkgroup,drivers/linkgroup/linkgroup,drivers/kapi/kapi))
 
+ifdef FERRULE_KAPI_CFG
+RUSTFLAGS_drivers/kapi/kapi.o += --cfg=$(FERRULE_KAPI_CFG)
+endif
+
 ifdef FERRULE_TESTS
 obj-m += samples/provider/ferrule_sample_loop.o
 $(eval $(call module,samples/provider/ferrule_sample_loop,samples/provider/loop,drivers/kapi/kapi drivers/core/core))
