@@ -24,7 +24,9 @@ test:
 	@set -f; tools/testing/selftests/ferrule/run $${KERNEL:+--kernel "$$KERNEL"} $$TESTS
 
 soak:
-	@FERRULE_FLAPS=20 FERRULE_CHECKS=flaps tools/testing/selftests/ferrule/run linkgroup_failover
+	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run linkgroup_failover
+	@FERRULE_LINK_TYPE=rxe tools/testing/selftests/ferrule/run linkgroup_sockets linkgroup_failover
+	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run --kernel debug linkgroup_failover two_guests
 	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run storm storage_removal network_teardown
 	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run --kernel debug storm
 	@tools/testing/install/odd-clone

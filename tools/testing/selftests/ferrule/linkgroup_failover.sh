@@ -10,6 +10,14 @@ over_rxe() {
 }
 
 require create_link_groups "$OURS"
+if [[ $FERRULE_KERNEL == debug && -z ${FERRULE_SOAK-} ]]; then
+	# In one process, since starting Python takes that kernel longer than most cases do.
+	check "short connections, port flaps, and losing every link" cases \
+		sockets.Data.test_many_short_connections_each_get_their_own_bytes \
+		failover.Links.test_each_port_goes_down_and_up_under_load \
+		failover.TimeOuts.test_with_no_link_blocked_callers_are_reset
+	finish
+fi
 check "striping, port flaps and silent loss" cases failover.Links
 check "devices that go and return" cases failover.Devices
 check "half-close, close, exit and reset" cases sockets.Endings

@@ -42,5 +42,5 @@ create_link_groups() {
 
 # cases MODULE.CLASS...: runs test cases from linkgroup/.
 cases() {
-	python3 -m unittest --durations 3 "${@/#/linkgroup.test_}"
+	python3 -m unittest --verbose --durations 0 "${@/#/linkgroup.test_}"
 }

@@ -45,7 +45,7 @@ def wait_until(condition, what="a condition", seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(0.02 * SLOWNESS)
     return outcome
 
 

@@ -27,7 +27,9 @@ from .hosts import (
     wait_until,
 )
 
-FLAPS = int(os.environ.get("FERRULE_FLAPS", load(2, 1)))
+FLAPS = int(
+    os.environ.get("FERRULE_FLAPS", load(20, 3) if "FERRULE_SOAK" in os.environ else load(2, 1))
+)
 
 
 class Traffic:

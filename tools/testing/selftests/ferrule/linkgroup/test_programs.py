@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .hosts import MIB, A, B, Case, pattern, wait_until
 
+ADDRESSES = B.address, B.address6
 FETCH = "import sys, urllib.request as u; sys.stdout.write(u.urlopen(sys.argv[1]).read().hex())"
 
 
@@ -20,7 +21,14 @@ class Programs(Case):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.folder.chmod(0o755)
-        self.moved_pair()
+        for host in A, B:
+            self.change(
+                host,
+                f"ferrule endpoint add {host.address6}",
+                f"ferrule endpoint del {host.address6}",
+            )
+        for address in ADDRESSES:
+            self.moved_pair(address)
 
     def serve(self, port, command):
         server = self.enterContext(
@@ -36,14 +44,7 @@ class Programs(Case):
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         return done.stdout, bytes_on_links(direction) - before
 
-    def test_iperf3_over_ipv4_and_ipv6(self):
-        for host in A, B:
-            self.change(
-                host,
-                f"ferrule endpoint add {host.address6}",
-                f"ferrule endpoint del {host.address6}",
-            )
-        self.moved_pair(B.address6)
+    def test_iperf3(self):
         self.serve(5201, "iperf3 --server")
         for address, direction, options in (
             (B.address, "sent", ["-Z"]),
@@ -59,11 +60,15 @@ class Programs(Case):
         (self.folder / "nginx.conf").write_text(f"""
             daemon off; worker_processes 2; pid {self.folder}/pid; error_log stderr;
             events {{}}
-            http {{ access_log off; sendfile on; server {{ listen 8080; root {self.folder}; }} }}
+            http {{ access_log off; sendfile on;
+                    server {{ listen 8080; listen [::]:8080; root {self.folder}; }} }}
         """)
         self.serve(8080, f"nginx -c {self.folder}/nginx.conf")
-        url = f"http://{B.address}:8080/file"
-        output, on_rdma = self.run_client("received", "wrk", "-c8", "-d4", "--timeout=60", url)
+        for host in B.address, f"[{B.address6}]":
+            self.download(f"http://{host}:8080/file")
+
+    def download(self, url):
+        output, on_rdma = self.run_client("received", "wrk", "-c8", "-d3", "--timeout=60", url)
         self.assertNotRegex(output, "Socket errors|Non-2xx")
         self.assertGreater(on_rdma, int(re.search(r"(\d+) requests in", output)[1]) * MIB / 2)
 
@@ -77,10 +82,11 @@ class Programs(Case):
 
     def test_valkey(self):
         self.serve(6379, f"valkey-server --protected-mode no --dir {self.folder}")
-        options = "-c", "10", "-n", "2000", "-d", "1000", "-t", "set,get", "-q"
-        _, on_rdma = self.run_client("received", "valkey-benchmark", "-h", B.address, *options)
-        self.assertGreater(on_rdma, 1000 * 1000)
-        output, _ = self.run_client(
-            "received", "valkey-cli", "-h", B.address, "strlen", "key:__rand_int__"
-        )
-        self.assertEqual(output, "1000\n")
+        options = "-c", "10", "-n", "1000", "-d", "1000", "-t", "set,get", "-q"
+        for address in ADDRESSES:
+            _, on_rdma = self.run_client("received", "valkey-benchmark", "-h", address, *options)
+            self.assertGreater(on_rdma, 500 * 1000)
+            output, _ = self.run_client(
+                "received", "valkey-cli", "-h", address, "strlen", "key:__rand_int__"
+            )
+            self.assertEqual(output, "1000\n")
