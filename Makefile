@@ -31,6 +31,8 @@ soak:
 	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run --kernel debug storm
 	@tools/testing/install/odd-clone
 	@tools/testing/install/clean-root
+	@FERRULE_SOAK=1 tools/testing/selftests/ferrule/run load rxe_scripts
+	@FERRULE_SOAK=1 FERRULE_GUEST_MEMORY=12G tools/testing/selftests/ferrule/run advertised_limits
 
 bench:
 	@set -f; tools/bench/run $${MODE:+--mode "$$MODE"} $$ROWS
