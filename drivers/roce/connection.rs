@@ -8,7 +8,7 @@ use crate::{
     transport::{
         self,
         packet::{Body, Header},
-        Resource, UnreliableRequester, UnreliableResponder,
+        Resource, Slot, UnreliableRequester, UnreliableResponder,
     },
 };
 use ferrule_core::{
@@ -42,10 +42,11 @@ pub(crate) fn connect(
     let answer_cpu = Arc::new(Atomic::new(0), GFP_KERNEL_ACCOUNT)?;
     let flow = || Flow::new(egress.clone(), qpn, qp_type, attributes);
     let sender = match qp_type {
-        QpType::Rc => Sender::Reliable(KBox::new(
-            transport::Requester::new(attributes),
-            GFP_KERNEL_ACCOUNT,
-        )?),
+        QpType::Rc => {
+            let count = Slot::needed_for(attributes.send_depth);
+            let slots = KVec::from_elem(Slot::default(), count, GFP_KERNEL_ACCOUNT)?;
+            Sender::Reliable(transport::Requester::new(attributes, slots))
+        }
         _ => Sender::Unreliable(UnreliableRequester::new(qpn, attributes)),
     };
     let receiver = match qp_type {
@@ -108,7 +109,7 @@ fn refuse(arrived: Arrived<'_>, counters: &impl Count) -> bool {
 }
 
 enum Sender {
-    Reliable(KBox<transport::Requester>),
+    Reliable(transport::Requester<KVec<Slot>>),
     Unreliable(UnreliableRequester),
 }
 
@@ -178,7 +179,7 @@ impl RoceRequester {
 impl Requester for RoceRequester {
     fn start(&mut self, attributes: &QpAttributes) {
         match &mut self.sender {
-            Sender::Reliable(engine) => **engine = transport::Requester::new(attributes),
+            Sender::Reliable(engine) => engine.begin(attributes),
             Sender::Unreliable(engine) => *engine = UnreliableRequester::new(self.qpn, attributes),
         }
     }

@@ -9,7 +9,6 @@ use crate::transport::{envelope::Envelope, icrc::Icrc};
 use ferrule_core::Device;
 use ferrule_kapi::{
     abi::{Path, QpAttributes, QpType, Qpn},
-    library::random_u32,
     net::{Namespace, Route, Spool},
     sync::{PerCpu, SpinLockBh},
 };
@@ -110,7 +109,7 @@ impl Flow {
                 &attributes.path,
                 source_port(&attributes.path, qpn, attributes.peer),
             ),
-            next_id: random_u32() as u16,
+            next_id: 0,
             cpu: None,
             pacer: matches!(qp_type, QpType::Uc | QpType::Ud).then(Pacer::default),
         };

@@ -22,6 +22,7 @@ mod unreliable;
 mod window;
 mod wire;
 
+pub(crate) use flight::Slot;
 pub(crate) use psn::Psn;
 pub(crate) use requester::Requester;
 pub(crate) use responder::{Resource, Responder};

@@ -23,7 +23,8 @@ impl Qp {
         }
         let from = self.state();
         let to = change.next_state(from, self.qp_type)?;
-        let attributes = change.applied_to(&control.attributes)?;
+        let mut attributes = change.applied_to(&control.attributes)?;
+        attributes.send_depth = self.capacity.sends;
         if attributes.max_reads_in.max(attributes.max_reads_out) > limits::READS {
             return Err(EINVAL);
         }

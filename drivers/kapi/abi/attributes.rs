@@ -22,6 +22,8 @@ pub struct QpCapacity {
 /// The attributes that modifying a QP sets, apart from its state.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QpAttributes {
+    /// The requests that the send queue holds, which is fixed when the QP is made.
+    pub send_depth: u32,
     /// What the peer may do.
     pub access: Access,
     /// The key that a datagram must carry.

@@ -162,6 +162,7 @@ impl<'a> QpChange<'a> {
         let access = Access(attr.qp_access_flags as u32);
         let notify = self.get(c::IB_QP_EN_SQD_ASYNC_NOTIFY, attr.en_sqd_async_notify != 0);
         Ok(QpAttributes {
+            send_depth: old.send_depth,
             access: self
                 .get(c::IB_QP_ACCESS_FLAGS, access)
                 .unwrap_or(old.access),

@@ -154,9 +154,17 @@ impl UserContext {
         Ok((Offer { context, offset }, info))
     }
 
+    /// Maps a ring, which ends its offer.
     pub(super) fn map(&self, offset: u64, vma: &VmaNew) -> Result {
         let ring = self.rings.lock().get(&offset).cloned();
-        ring.ok_or(EINVAL)?.map(vma)
+        ring.ok_or(EINVAL)?.map(vma)?;
+        self.withdraw(offset);
+        Ok(())
+    }
+
+    fn withdraw(&self, offset: u64) {
+        let node = self.rings.lock().remove_node(&offset);
+        drop(node);
     }
 }
 
@@ -168,7 +176,6 @@ pub(super) struct Offer {
 
 impl Drop for Offer {
     fn drop(&mut self) {
-        let node = self.context.rings.lock().remove_node(&self.offset);
-        drop(node);
+        self.context.withdraw(self.offset);
     }
 }

@@ -4,15 +4,17 @@
 //!
 //! A user can rewrite the send queue, so the protocol relies on this private record alone.
 
+use core::ops::DerefMut;
 use ferrule_core::engine::Operation;
 use ferrule_kapi::abi::Status;
 
-const CAPACITY: usize = 128;
+const MOST_SLOTS: u32 = 128;
 
 /// How a request travels and is answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Kind {
     /// It has been carried out here, and only waits for its turn to complete.
+    #[default]
     Local,
     /// A SEND or WRITE, which any later answer acknowledges.
     Data,
@@ -52,32 +54,35 @@ pub(super) struct Entry {
     pub(super) kind: Kind,
 }
 
-/// An entry with only the low half of its end, which halves the allocation that holds a requester.
-#[derive(Clone, Copy)]
-struct Slot {
+/// An entry with only the low half of its end, to save memory.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Slot {
     end: u32,
     length: u32,
     kind: Kind,
 }
 
+impl Slot {
+    /// How many a requester needs for a send queue of `depth` requests.
+    pub(crate) fn needed_for(depth: u32) -> usize {
+        depth.min(MOST_SLOTS).next_power_of_two() as usize
+    }
+}
+
 /// A queue of entries, oldest first. Its positions are those of the send queue.
-pub(super) struct Flight {
-    entries: [Slot; CAPACITY],
+pub(super) struct Flight<S> {
+    /// A power of two of them.
+    entries: S,
     /// The end of the newest entry. Those of 128 messages lie within 2^30 of it.
     end: u64,
     oldest: usize,
     len: u32,
 }
 
-impl Flight {
-    pub(super) fn new() -> Self {
-        let unused = Slot {
-            end: 0,
-            length: 0,
-            kind: Kind::Local,
-        };
+impl<S: DerefMut<Target = [Slot]>> Flight<S> {
+    pub(super) fn new(entries: S) -> Self {
         Self {
-            entries: [unused; CAPACITY],
+            entries,
             end: 0,
             oldest: 0,
             len: 0,
@@ -91,12 +96,12 @@ impl Flight {
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.len as usize == CAPACITY
+        self.len as usize == self.entries.len()
     }
 
     #[inline]
     fn index(&self, position: u32) -> usize {
-        self.oldest.wrapping_add(position as usize) % CAPACITY
+        self.oldest.wrapping_add(position as usize) & self.entries.len().wrapping_sub(1)
     }
 
     #[inline]
@@ -112,7 +117,8 @@ impl Flight {
     #[inline]
     pub(super) fn push(&mut self, entry: Entry) {
         self.end = entry.end;
-        self.entries[self.index(self.len)] = Slot {
+        let index = self.index(self.len);
+        self.entries[index] = Slot {
             end: entry.end as u32,
             length: entry.length,
             kind: entry.kind,
@@ -128,6 +134,7 @@ impl Flight {
     }
 
     pub(super) fn fail(&mut self, position: u32, status: Status) {
-        self.entries[self.index(position)].kind = Kind::Failed(status);
+        let index = self.index(position);
+        self.entries[index].kind = Kind::Failed(status);
     }
 }

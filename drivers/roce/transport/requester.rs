@@ -9,7 +9,7 @@ mod answers;
 
 use super::{
     early::Early,
-    flight::{Entry, Flight, Kind},
+    flight::{Entry, Flight, Kind, Slot},
     outbound::{Mtu, Segment},
     packet::{Body, Header, Range},
     pieces::Pieces,
@@ -18,17 +18,17 @@ use super::{
     window::Window,
     Psn, Wire,
 };
-use core::ffi::CStr;
+use core::{ffi::CStr, ops::DerefMut};
 use ferrule_core::engine::{Counter, Operation, Request, SendQueue, Setback};
 use ferrule_kapi::abi::{QpAttributes, Qpn, SendFlags, Status};
 
 /// Sends the requests of an RC QP until they are acknowledged.
 ///
 /// Its sequences keep the order `unacknowledged <= next <= sent_end <= assigned_end`.
-pub(crate) struct Requester {
+pub(crate) struct Requester<S> {
     peer: Qpn,
     mtu: Mtu,
-    flight: Flight,
+    flight: Flight<S>,
     /// The oldest packet that the peer has not answered.
     unacknowledged: u64,
     /// The packet to send next.
@@ -58,36 +58,39 @@ pub(crate) struct Requester {
     trains: TrainPolicy,
 }
 
-// Every RC QP pays for the next power of two.
-const _: () = assert!(size_of::<Requester>() <= 2048);
-
-impl Requester {
-    pub(crate) fn new(attributes: &QpAttributes) -> Self {
-        let first = Psn::first_sequence(attributes.send_psn);
-        let mut requester = Self {
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
+    /// `slots` are as many as [`Slot::needed_for`] says. [`Requester::begin`] must follow.
+    pub(crate) fn new(attributes: &QpAttributes, slots: S) -> Self {
+        Self {
             peer: attributes.peer,
             mtu: Mtu::new(attributes.mtu),
-            flight: Flight::new(),
-            unacknowledged: first,
-            next: first,
-            sent_end: first,
-            assigned_end: first,
+            flight: Flight::new(slots),
+            unacknowledged: 0,
+            next: 0,
+            sent_end: 0,
+            assigned_end: 0,
             cursor: 0,
             unasked: 0,
             reads: 0,
             max_reads: 0,
             cautious: false,
             rewound: None,
-            repeats_end: first,
+            repeats_end: 0,
             early: Early::new(),
             stopped: false,
             window: Window::new(),
             pieces: Pieces::new(),
             recovery: Recovery::new(),
             trains: TrainPolicy::default(),
-        };
-        requester.configure(attributes);
-        requester
+        }
+    }
+
+    /// Takes the attributes of a QP that has become ready to send.
+    pub(crate) fn begin(&mut self, attributes: &QpAttributes) {
+        let first = Psn::first_sequence(attributes.send_psn);
+        (self.unacknowledged, self.next) = (first, first);
+        (self.sent_end, self.assigned_end, self.repeats_end) = (first, first, first);
+        self.configure(attributes);
     }
 
     /// Takes the attributes that may change while the QP is connected.

@@ -5,5 +5,6 @@
 pub(crate) mod icrc;
 pub(crate) mod memory;
 pub(crate) mod qp;
+pub(crate) mod requester;
 pub(crate) mod train;
 pub(crate) mod work;

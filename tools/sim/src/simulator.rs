@@ -30,6 +30,7 @@ pub(crate) struct Scenario {
     pub(crate) kernel: bool,
     pub(crate) mtu: u32,
     pub(crate) first_psns: [u32; 2],
+    pub(crate) send_depth: u32,
     pub(crate) max_reads: u8,
     pub(crate) timeout: u8,
     pub(crate) retry_count: u8,
@@ -51,6 +52,7 @@ impl Scenario {
             kernel: false,
             mtu: 256,
             first_psns: [0xff_ff00, 7],
+            send_depth: 128,
             max_reads: 16,
             timeout: 14,
             retry_count: 7,
@@ -65,6 +67,7 @@ impl Scenario {
 
     fn attributes(&self, side: usize) -> QpAttributes {
         QpAttributes {
+            send_depth: self.send_depth,
             peer: qpn(1 - side),
             mtu: self.mtu,
             send_psn: self.first_psns[side],

@@ -4,14 +4,15 @@
 
 use super::Requester;
 use crate::transport::{
-    flight::Kind,
+    flight::{Kind, Slot},
     packet::{Body, Header, Syndrome},
     Psn,
 };
+use core::ops::DerefMut;
 use ferrule_core::engine::{Counter, Rows, SendQueue, Setback};
 use ferrule_kapi::abi::Status;
 
-impl Requester {
+impl<S: DerefMut<Target = [Slot]>> Requester<S> {
     /// Goes back, because an answer has shown that the oldest packet is lost.
     fn repair(&mut self, now: u64, queue: &impl SendQueue) {
         self.congested();

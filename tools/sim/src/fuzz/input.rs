@@ -67,6 +67,7 @@ impl<'a> Input<'a> {
             min_rnr_timer: self.any(),
             max_reads_out: self.pick(&[4, 1, 2, 0, 255]),
             max_reads_in: self.pick(&[4, 1, 2, 0, 255]),
+            send_depth: self.pick(&[128, 0, 3, 1 << 20]),
             ..QpAttributes::default()
         }
     }

@@ -5,11 +5,9 @@ use crate::abi::QpType;
 use crate::model::{
     memory::Region,
     qp::{limits, Qp},
+    requester::ready_requester,
 };
-use crate::transport::{
-    packet::{Body, Header, Position, Syndrome},
-    Requester,
-};
+use crate::transport::packet::{Body, Header, Position, Syndrome};
 use std::collections::VecDeque;
 
 /// Gives the RC requester any responses, while its program rewrites the send queue. It writes only
@@ -40,7 +38,7 @@ fn proper_answers(request: &Header, mtu: u32) -> impl Iterator<Item = (u32, (Bod
 
 fn connection(input: &mut Input<'_>, qp: &mut Qp) {
     let attributes = input.attributes();
-    let mut requester = Requester::new(&attributes);
+    let mut requester = ready_requester(&attributes);
     let mut owed = VecDeque::new();
     let (mut now, mut deadline) = (0, None);
     while !(input.is_empty() || qp.failed && input.one_in(2)) {

@@ -6,9 +6,10 @@ use crate::engine::{Local, Operation, Payload, Request, SendLimits};
 use crate::model::{
     memory::Region,
     qp::{limits, Qp},
+    requester::ready_requester,
     work::Work,
 };
-use crate::transport::{Requester, UnreliableRequester};
+use crate::transport::UnreliableRequester;
 
 /// Validates any send queue entry, and starts it. What passes keeps to the QP's limits.
 pub fn wqe(bytes: &[u8]) {
@@ -26,7 +27,7 @@ pub fn wqe(bytes: &[u8]) {
     qp.post(work);
     let (attributes, mut train) = (input.attributes(), input.train());
     if qp_type == QpType::Rc {
-        Requester::new(&attributes).poll(0, &mut qp, &mut train);
+        ready_requester(&attributes).poll(0, &mut qp, &mut train);
     } else {
         UnreliableRequester::new(Qpn::new(2), &attributes).poll(&mut qp, &mut train);
     }

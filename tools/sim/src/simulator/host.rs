@@ -7,12 +7,13 @@ use crate::abi::{QpAttributes, QpType, Qpn};
 use crate::engine::{Arrival, ReceiveQueue, Refusal, Rows};
 use crate::model::{
     qp::Qp,
+    requester::{ready_requester, Requester},
     train::{parse, Train},
     work::Work,
 };
 use crate::transport::{
     packet::{Body, Header, Middles},
-    Requester, Resource, Responder, UnreliableRequester, UnreliableResponder,
+    Resource, Responder, UnreliableRequester, UnreliableResponder,
 };
 use std::collections::VecDeque;
 
@@ -75,7 +76,7 @@ impl Host {
         let engines = if qp.limits.qp_type == QpType::Rc {
             let resources = vec![Resource::default(); attributes.max_reads_in.into()];
             Engines::Reliable(
-                Box::new(Requester::new(attributes)),
+                Box::new(ready_requester(attributes)),
                 Box::new(Responder::new(attributes, resources)),
             )
         } else {

@@ -7,12 +7,13 @@ use crate::engine::{rnr_delay, Counter};
 use crate::model::{
     memory::{Memory, Region},
     qp::{limits, Qp, LOCAL_AH, REMOTE_AH},
+    requester::{ready_requester, Requester},
     train::Train,
     work::Work,
 };
 use crate::transport::{
     packet::{Body, Header, Position, Syndrome},
-    Requester, UnreliableRequester,
+    UnreliableRequester,
 };
 use zerocopy::transmute;
 
@@ -37,6 +38,7 @@ struct Rig {
 impl Rig {
     fn new(requests: &[(Opcode, u32)]) -> Self {
         let attributes = QpAttributes {
+            send_depth: 128,
             mtu: MTU,
             timeout: 14,
             retry_count: 2,
@@ -51,7 +53,7 @@ impl Rig {
                 .map(|&(opcode, packets)| work(opcode, packets)),
         );
         Self {
-            requester: Requester::new(&attributes),
+            requester: ready_requester(&attributes),
             qp,
             now: 0,
             deadline: None,

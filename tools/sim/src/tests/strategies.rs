@@ -117,19 +117,21 @@ pub(super) fn scenario(qp_type: QpType) -> impl Strategy<Value = Scenario> {
         any::<u64>(),
         any::<bool>(),
         [psn(), psn()],
+        select(&[1_u32, 7, 128, 1023][..]),
         max_reads,
         5..15_u8,
     );
     (traffic, settings, pace(), clean_weather()).prop_map(
         move |(traffic, settings, pace, weather)| {
             let (mtu, first, second) = traffic;
-            let (seed, kernel, first_psns, max_reads, min_rnr_timer) = settings;
+            let (seed, kernel, first_psns, send_depth, max_reads, min_rnr_timer) = settings;
             Scenario {
                 seed,
                 qp_type,
                 kernel,
                 mtu,
                 first_psns,
+                send_depth,
                 max_reads,
                 min_rnr_timer,
                 steps: [first, second],
