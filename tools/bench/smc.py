@@ -7,8 +7,6 @@ can hold only one RoCE stack. Each stack carries its data on one link.
 """
 
 import functools
-import socket
-import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -19,22 +17,9 @@ from linkgroup import OURS, Rows, Sample, Trial, Work, iperf3, requests, run
 PRELOAD = "/run/smc_preload.so"
 # As much as a link group's connection queues. SMC's default is 64 KiB.
 BUFFER_SIZE = 512 * 1024
-NETLINK_GENERIC, NLM_F_REQUEST_ACK = 16, 5
-SMC_NETLINK_ADD_UEID, SMC_NLA_EID_TABLE_ENTRY = 10, 1
-
-
-def add_enterprise_id() -> None:
-    """SMC uses RoCEv2 only between hosts that share one. Debian lacks the tool that sets it."""
-    listing = run("c", "genl ctrl get name SMC_GEN_NETLINK")
-    family = int(listing.split("ID:")[1].split()[0], 16)
-    name = b"FERRULE".ljust(32) + b"\0"
-    body = struct.pack(
-        "BBxxHH36s", SMC_NETLINK_ADD_UEID, 1, 4 + len(name), SMC_NLA_EID_TABLE_ENTRY, name
-    )
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_GENERIC) as sock:
-        sock.send(struct.pack("IHHII", 16 + len(body), family, NLM_F_REQUEST_ACK, 0, 0) + body)
-        if error := struct.unpack_from("i", sock.recv(4096), 16)[0]:
-            sys.exit(f"SMC refused the enterprise id with error {-error}")
+SET_ENTERPRISE_ID = (
+    Path(__file__).parents[1] / "testing/selftests/ferrule/scripts/smc_enterprise_id.py"
+)
 
 
 def create_network() -> None:
@@ -44,7 +29,7 @@ def create_network() -> None:
     linkgroup.join_hosts("cd", "rxe")
     for host in "cd":
         run(host, f"sysctl -q net.smc.wmem={BUFFER_SIZE} net.smc.rmem={BUFFER_SIZE}")
-    add_enterprise_id()
+    subprocess.run([sys.executable, SET_ENTERPRISE_ID], check=True)
 
 
 def bytes_on_rxe() -> int:

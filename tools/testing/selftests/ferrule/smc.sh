@@ -4,11 +4,6 @@
 # Runs only on the debug kernel.
 source lib/test.sh
 
-set_enterprise_id() {
-	[[ $(genl ctrl get name SMC_GEN_NETLINK) =~ ID:\ (0x[0-9a-f]+) ]] &&
-		python3 scripts/smc_enterprise_id.py "${BASH_REMATCH[1]}"
-}
-
 # SMC-R falls back to TCP in silence, so the packets are counted.
 stream() {
 	crosses_wire 100 timeout "$PROGRAM_SECONDS" python3 scripts/smc_stream.py "${ADDRESS[b4]}" "$@"
@@ -25,7 +20,7 @@ works_again() {
 }
 
 require modprobe smc
-require set_enterprise_id
+require python3 scripts/smc_enterprise_id.py
 require create_network "$OURS" "$OURS"
 check "a stream arrives whole" stream
 check "both ends return when the device goes in mid-stream" loses_device
