@@ -29,7 +29,7 @@ use crate::{
 };
 use core::ops::Deref;
 use ferrule_kapi::{
-    abi::{Completion, Event, QpAttributes, QpCapacity, QpState, QpType, Qpn, Sge},
+    abi::{Completion, Event, QpAttributes, QpCapacity, QpState, QpType, Qpn, SendFlags, Sge},
     ib::{Creation, Owner, QpSetup, WorkId},
     new_spinlock_bh,
     sync::{GuardedSlot, SpinLockBh},
@@ -114,6 +114,12 @@ impl Qp {
             trace::qp_state(&self.device.ib, self.number, from, to);
         }
         stepped
+    }
+
+    /// Whether a send request with `flags` makes a completion when it succeeds.
+    #[inline]
+    fn signals(&self, flags: SendFlags) -> bool {
+        self.signal_all || flags.contains(SendFlags::SIGNALED)
     }
 
     /// The domain of the buffers that it receives into.

@@ -74,6 +74,11 @@ pub trait SendQueue: Count {
     /// to start now; the core runs the transport again when there is.
     fn request(&mut self, position: u32) -> Option<Result<Request, Status>>;
 
+    /// Whether `request`, at `position`, makes no completion and has another posted behind it.
+    fn is_in_no_hurry(&mut self, _position: u32, _request: &Request) -> bool {
+        false
+    }
+
     /// Fills `buffer` with the bytes of `request` from `offset` on.
     fn gather(
         &mut self,

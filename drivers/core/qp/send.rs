@@ -145,7 +145,7 @@ impl Qp {
         // A program that waits for a completion or answers a peer wants latency, not rate. One
         // that posts again before it has seen the last completion does not wait for each.
         let answering = self.heard.load(Relaxed) && self.heard.xchg(false, Relaxed);
-        let signaled = self.signal_all || SendFlags(wqe.head.flags).contains(SendFlags::SIGNALED);
+        let signaled = self.signals(SendFlags(wqe.head.flags));
         let patient = !answering
             && wqe.length <= SMALL_REQUEST
             && self.state() == QpState::ReadyToSend

@@ -304,6 +304,11 @@ impl SendQueue for Sending<'_> {
     }
 
     #[inline(always)]
+    fn is_in_no_hurry(&mut self, position: u32, request: &Request) -> bool {
+        !self.qp.signals(request.flags) && self.sends.queue.has(position + 1)
+    }
+
+    #[inline(always)]
     fn gather(
         &mut self,
         position: u32,
@@ -450,8 +455,7 @@ impl SendQueue for Sending<'_> {
         }
         let kind = completion_kind(opcode);
         self.sent += u64::from(kind == CompletionKind::Send);
-        let signaled = self.qp.signal_all || flags.contains(SendFlags::SIGNALED);
-        if signaled {
+        if self.qp.signals(flags) {
             return self.retire(Completion {
                 length,
                 ..Completion::new(Status::Success, kind)

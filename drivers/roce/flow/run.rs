@@ -9,6 +9,7 @@ use super::{source_port, Course, Egress, FlowState};
 use crate::transport::{
     envelope::PORT,
     icrc::{Icrc, ICRC},
+    packet::Header,
     Wire,
 };
 use ferrule_core::{
@@ -48,6 +49,10 @@ struct Train {
 }
 
 impl Train {
+    fn cost(&self) -> usize {
+        TRAIN_COST + self.bytes + self.packets * PACKET_COST
+    }
+
     #[inline(always)]
     fn extend(&mut self, count: usize, size: usize) {
         // The packet that the size was chosen for may have failed before it was written.
@@ -139,13 +144,14 @@ impl<'a> Run<'a> {
     /// Sends the open train, and makes room for one that starts with a packet of `size` bytes.
     #[inline(never)]
     fn start_train(&mut self, size: usize) -> Result<(), Wake> {
-        self.flush();
         if let Some(wake) = self.blocked {
             return Err(wake);
         }
-        if self.cost >= BYTE_BUDGET {
+        // The last train stays open, for the engine to ask for an acknowledgement in.
+        if self.cost + self.train.cost() >= BYTE_BUDGET {
             return Err(Wake::Soon);
         }
+        self.flush();
         if self.spool.is_none() {
             self.begin()?;
         }
@@ -172,7 +178,7 @@ impl<'a> Run<'a> {
         self.flow.next_id = self.flow.next_id.wrapping_add(train.packets as u16);
         self.packets += train.packets;
         self.bytes += train.bytes;
-        self.cost += TRAIN_COST + train.bytes + train.packets * PACKET_COST;
+        self.cost += train.cost();
     }
 
     #[inline]
@@ -321,6 +327,20 @@ impl Wire for Run<'_> {
             id = id.wrapping_add(1);
         }
         train.extend(count as usize, size);
+    }
+
+    fn ask_for_acknowledgement(&mut self) -> bool {
+        let mut ask = || {
+            let last = self.train.packets.checked_sub(1)?;
+            let place = last * self.train.size..self.train.bytes;
+            let room = self.spool.as_mut()?.room();
+            let (packet, end) = room.get_mut(place)?.split_last_chunk_mut()?;
+            Header::request_ack(packet);
+            let id = self.flow.next_id.wrapping_add(last as u16);
+            *end = self.flow.course.icrc.of(packet, id);
+            Some(())
+        };
+        ask().is_some()
     }
 
     fn aim(&mut self, path: &Path) -> bool {

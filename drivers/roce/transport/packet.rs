@@ -18,6 +18,7 @@ pub(crate) const MAX_PACKET: usize = BASE_HEADER + 20 + 4096 + 4;
 const DEFAULT_PKEY: u16 = 0xffff;
 const FULL_MEMBER: u16 = 0x8000;
 const BACKWARD_CONGESTION: u8 = 0x40;
+const ACK_REQUEST: u8 = 0x80;
 
 mod opcode {
     pub(super) const SEND: u8 = 0x00;
@@ -392,7 +393,7 @@ impl Header {
             destination: Qpn::new(destination),
             psn: Psn::of(psn.into()),
             unreliable,
-            ack_request: ack_request & 0x80 != 0,
+            ack_request: ack_request & ACK_REQUEST != 0,
             solicited: flags & 0x80 != 0,
             body: Body::parse(opcode, &mut bytes)?,
         };
@@ -405,6 +406,13 @@ impl Header {
         match *packet {
             [_, _, high, low, ..] if !is_default_pkey([high, low]) => Counter::WrongPkey,
             _ => Counter::Malformed,
+        }
+    }
+
+    /// Sets `ack_request` in a packet that has been written.
+    pub(crate) fn request_ack(packet: &mut [u8]) {
+        if let Some([.., flags, _, _, _]) = packet.first_chunk_mut::<BASE_HEADER>() {
+            *flags |= ACK_REQUEST;
         }
     }
 
@@ -447,7 +455,7 @@ impl Header {
         put(&DEFAULT_PKEY.to_be_bytes());
         put(&byte_and_u24(congestion, self.destination.get()));
         put(&byte_and_u24(
-            u8::from(self.ack_request) << 7,
+            u8::from(self.ack_request) * ACK_REQUEST,
             self.psn.get(),
         ));
         self.body.write(&mut put);

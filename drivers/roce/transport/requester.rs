@@ -41,6 +41,8 @@ pub(crate) struct Requester<S> {
     cursor: u32,
     /// Packets sent since the last that asked for an acknowledgement.
     unasked: u32,
+    /// Whether one of those ended a message.
+    must_ask: bool,
     /// Packets before `next` that wait for a response of their own.
     reads: u32,
     max_reads: u32,
@@ -71,6 +73,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             assigned_end: 0,
             cursor: 0,
             unasked: 0,
+            must_ask: false,
             reads: 0,
             max_reads: 0,
             cautious: false,
@@ -135,13 +138,31 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
         }
         while !self.stopped {
             while !self.recovery.is_paused() && self.send_next(now, queue, wire).is_some() {}
+            let repeats = self.must_ask && self.ask_late(wire);
             // A local request that completes can make room for more.
-            if !self.complete_finished(queue) {
+            if !self.complete_finished(queue) && !repeats {
                 break;
             }
         }
         let deadline = self.recovery.deadline(self.bytes_in_flight());
         deadline.filter(|_| !self.stopped)
+    }
+
+    /// Asks for the acknowledgement that was left to a request which has had to wait or has failed.
+    ///
+    /// Says whether it has gone back, since only a repeat is left to ask with.
+    fn ask_late(&mut self, wire: &mut impl Wire) -> bool {
+        if wire.ask_for_acknowledgement() {
+            (self.must_ask, self.unasked) = (false, 0);
+            return false;
+        }
+        let kind = self.flight.get(self.cursor).map(|entry| entry.kind);
+        let failed = matches!(kind, Some(Kind::Failed(_)));
+        if failed {
+            (self.must_ask, self.cautious) = (false, true);
+            self.rewind();
+        }
+        failed
     }
 
     /// Counts every packet as a full one.
@@ -307,7 +328,8 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
                 Some(mut segment) => {
                     // Twice in a window, so that one that has just shrunk still holds a request.
                     let quiet = (window / 2).saturating_sub(self.unasked + 1);
-                    answered = segment.last || quiet == 0;
+                    answered =
+                        quiet == 0 || (segment.last && !queue.is_in_no_hurry(self.cursor, request));
                     segment.header.ack_request = answered;
                     let most = quiet.min((limit - self.next) as u32);
                     let sent = segment.send((self.cursor, request), most, queue, wire)?;
@@ -326,6 +348,7 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             } else {
                 self.unasked + (end - self.next) as u32
             };
+            self.must_ask = !answered && (self.must_ask || end == entry.end);
             self.next = end;
             self.sent_end = self.sent_end.max(end);
         }

@@ -22,6 +22,9 @@ pub(crate) trait Wire {
     /// Sends the `count` packets that [`Wire::reserve_many`] gave room for.
     fn commit_many(&mut self, count: u32);
 
+    /// Makes the last packet of this poll ask for an acknowledgement. `false` if it has left.
+    fn ask_for_acknowledgement(&mut self) -> bool;
+
     /// Sends later packets along `path`. `false` if the port has lost its network for good.
     fn aim(&mut self, path: &Path) -> bool;
 

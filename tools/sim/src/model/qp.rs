@@ -3,7 +3,7 @@
 //! The core's side of a QP. It records what an engine does, and panics at a breach of contract.
 
 use super::{memory::Memory, work::Work};
-use crate::abi::{Access, Key, Path, QpType, Status};
+use crate::abi::{Access, Key, Path, QpType, SendFlags, Status};
 use crate::engine::{
     Arrival, Atomic, Count, Counter, Datagram, Destination, Flush, Local, Payload, ReceiveQueue,
     Refusal, Remote, Request, SendLimits, SendQueue, Setback, MAX_MESSAGE,
@@ -164,6 +164,10 @@ impl SendQueue for Qp {
         self.out_of_budget = self.budget == 0;
         self.budget = self.budget.checked_sub(1)?;
         Some(work.parse(&self.limits))
+    }
+
+    fn is_in_no_hurry(&mut self, position: u32, request: &Request) -> bool {
+        !request.flags.contains(SendFlags::SIGNALED) && position as usize + 1 < self.sends.len()
     }
 
     fn gather(

@@ -68,6 +68,12 @@ impl Wire for Train {
             .extend(row.chunks(row.len() / count as usize).map(Vec::from));
     }
 
+    fn ask_for_acknowledgement(&mut self) -> bool {
+        // In the kernel, making room for a packet may send those before it.
+        let last = self.packets.last_mut().filter(|_| self.reserved.is_none());
+        last.map(|packet| Header::request_ack(packet)).is_some()
+    }
+
     fn aim(&mut self, _: &Path) -> bool {
         !self.unplugged
     }

@@ -2,8 +2,8 @@
 
 //! The requesters, against answers that our own responder would not give.
 
-use crate::abi::{DatagramOperands, Opcode, QpAttributes, QpType, Qpn, Status};
-use crate::engine::{rnr_delay, Counter};
+use crate::abi::{DatagramOperands, Opcode, QpAttributes, QpType, Qpn, SendFlags, Status};
+use crate::engine::{rnr_delay, Counter, Remote};
 use crate::model::{
     memory::{Memory, Region},
     qp::{limits, Qp, LOCAL_AH, REMOTE_AH},
@@ -95,6 +95,34 @@ impl Rig {
         };
         self.take(psn, Body::ReadResponse(middle, 0), length)
     }
+}
+
+/// The PSNs that ask for an acknowledgement, when the wire has `room` for that many packets.
+fn askers(posts: impl IntoIterator<Item = Work>, room: usize) -> Vec<u32> {
+    let mut rig = Rig::new(&[]);
+    rig.qp.sends.extend(posts);
+    let train = rig.poll_with_room(room);
+    let asking = train.headers().filter(|header| header.ack_request);
+    asking.map(|header| header.psn.get()).collect()
+}
+
+#[test]
+fn only_signalled_messages_and_the_last_ask_for_an_ack() {
+    let quiet = || work(Opcode::Send, 1);
+    let signalled = quiet().with_flags(SendFlags::SIGNALED);
+    let posts = [quiet(), signalled, quiet(), quiet(), quiet()];
+    assert_eq!(askers(posts, 10), [1, 4]);
+}
+
+#[test]
+fn a_message_is_asked_for_when_the_next_does_not_go_whole() {
+    let quiet = || work(Opcode::Send, 1);
+    let bad = Work::new(Opcode::Send, [0; 4]).with_buffer(Remote::default(), MTU);
+    let fenced = Work::new(Opcode::Invalidate, [0; 4]).with_flags(SendFlags::FENCE);
+    // Only a repeat is left to ask with, and its answer covers both.
+    assert_eq!(askers([quiet(), quiet(), bad], 10), [0]);
+    assert_eq!(askers([quiet(), quiet(), fenced], 10), [1]);
+    assert_eq!(askers([quiet(), work(Opcode::Send, 9)], 4), [3]);
 }
 
 #[test]

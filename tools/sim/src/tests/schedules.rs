@@ -97,6 +97,11 @@ proptest! {
     }
 
     #[test]
+    fn a_bad_request_needs_no_timer(scenario in faulty_scenario()) {
+        Scenario { timeout: 0, retry_count: 0, ..scenario }.run().assert_exact();
+    }
+
+    #[test]
     fn a_bad_request_touches_nothing_on_a_bad_link(
         scenario in faulty_scenario(),
         weather in bad_weather(),

@@ -95,6 +95,30 @@ static void bad_request_everywhere(const struct params *shared)
 	destroy_pair(pair);
 }
 
+/* Unsignalled sends leave it to the next to ask for an ACK, and no time-out would bring one. */
+static void bad_request_behind_unsignalled(const struct params *params)
+{
+	struct options options = default_options(IBV_QPT_RC);
+	struct request requests[3];
+	struct pair *pair;
+
+	options.ack_timeout = 0;
+	pair = connect_pair(options);
+	for (int id = 0; id < 3; id++) {
+		requests[id] = request_at(&pair->requester, id, IBV_WR_SEND, slot(id), LENGTH);
+		requests[id].wr.send_flags = 0;
+		post_receive(&pair->responder, id, slot(id), LENGTH);
+	}
+	requests[2].sges[0] = bad_memory(&pair->requester, WRONG_KEY, params->count, false);
+	post_list(&pair->requester, requests, 3);
+	expect_completion(pair->requester.send_cq, 2, IBV_WC_LOC_PROT_ERR);
+	for (int id = 0; id < 2; id++) {
+		expect_success(pair->responder.receive_cq, id);
+		expect_copy(&pair->responder, slot(id), LENGTH);
+	}
+	destroy_pair(pair);
+}
+
 static void add_fault(enum ibv_qp_type type, enum ibv_wr_opcode opcode, int fault, const char *name)
 {
 	add_case(bad_request_everywhere, (struct params){ type, opcode, .variant = fault },
@@ -106,6 +130,9 @@ void add_local_error_cases(void)
 	const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ,
 					       IBV_WR_ATOMIC_FETCH_AND_ADD };
 
+	for (int length = LENGTH; length <= 2 * LENGTH; length *= 2)
+		add_case(bad_request_behind_unsignalled, (struct params){ IBV_QPT_RC, .count = length },
+			 "a bad send of %d bytes behind unsignalled ones, with no time-out", length);
 	for_each(type, all_types) {
 		for_each(opcode, opcodes) {
 			bool writes_locally = !supports(IBV_QPT_UC, *opcode);
