@@ -270,6 +270,9 @@ impl<S: DerefMut<Target = [Slot]>> Requester<S> {
             None if self.flight.is_full() => return None,
             Some(Kind::Failed(_)) => return None,
             Some(Kind::Local) => return self.advance_cursor(),
+            Some(_) if self.next >= self.unacknowledged + u64::from(self.allowance()) => {
+                return None
+            }
             _ => {}
         }
         let request = queue.request(self.cursor)?;
