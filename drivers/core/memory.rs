@@ -8,7 +8,7 @@ use crate::{
 };
 use ferrule_kapi::{
     abi::{Access, Key, Qpn},
-    ib::{Buffer, Buffers, Miss, Span},
+    ib::{Buffer, Buffers, Miss, Span, Stripes},
     sync::ReadGuard,
 };
 use kernel::sync::rcu;
@@ -34,32 +34,17 @@ impl From<Miss> for Fault {
     }
 }
 
-/// Copies `span` into the data of `packets`, from `offset` on.
-#[inline(never)]
-pub(crate) fn read_rows(
-    mut span: Span<'_>,
-    offset: usize,
-    packets: &mut [u8],
-    rows: Rows,
-) -> Result<(), Miss> {
-    rows.parts(offset, span.len()).try_for_each(|part| {
-        let part = packets.get_mut(part).ok_or(Miss::Refused)?;
-        span.split_off_front(part.len()).read(part)
-    })
-}
-
-/// Fills `span` from the data of `packets`, from `offset` on.
-#[inline(never)]
-pub(crate) fn write_rows(
-    mut span: Span<'_>,
-    offset: usize,
-    packets: &[u8],
-    rows: Rows,
-) -> Result<(), Miss> {
-    rows.parts(offset, span.len()).try_for_each(|part| {
-        let part = packets.get(part).ok_or(Miss::Refused)?;
-        span.split_off_front(part.len()).write(part.into())
-    })
+/// Where the data of `rows` lies, from `offset` on.
+#[inline]
+pub(crate) fn stripes(rows: Rows, offset: usize) -> Stripes {
+    let (start, first) = rows.locate(offset);
+    let width = rows.width as usize;
+    Stripes {
+        start,
+        first,
+        width,
+        gap: rows.stride - width,
+    }
 }
 
 /// Reaches registered memory for one run of a queue.

@@ -30,7 +30,7 @@ pub(crate) use on_demand::FaultQueue;
 pub use on_demand::OnDemandMemory;
 pub use owner::{Identity, Owner, User};
 pub use page_list::{MappedPages, PageList};
-pub use span::{Miss, Span};
+pub use span::{Miss, Span, Stripes};
 pub use user_memory::{PinnedMemory, UserMemory};
 pub use work_queue::{Buffer, Buffers, Entry, TakenReceive, WorkId, WorkQueue};
 

@@ -36,20 +36,11 @@ impl Rows {
         })
     }
 
-    /// The parts of the buffer that hold `length` bytes of the data from `offset` on.
+    /// The place in the buffer of the data's byte `offset`, and the bytes left in its packet.
     #[inline(always)]
-    pub fn parts(self, offset: usize, mut length: usize) -> impl Iterator<Item = Range<usize>> {
+    pub fn locate(self, offset: usize) -> (usize, usize) {
         let width = self.width as usize;
-        let mut row = self.start + offset / width * self.stride;
-        let mut column = offset % width;
-        // The sums stay inside a buffer that exists.
-        core::iter::from_fn(move || {
-            let (start, count) = (
-                row.wrapping_add(column),
-                length.min(width.wrapping_sub(column)),
-            );
-            (row, column, length) = (row.wrapping_add(self.stride), 0, length - count);
-            (count != 0).then_some(start..start.wrapping_add(count))
-        })
+        let (row, column) = (offset / width, offset % width);
+        (self.start + row * self.stride + column, width - column)
     }
 }

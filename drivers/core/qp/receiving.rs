@@ -6,7 +6,7 @@ use super::{receive::Receives, Qp};
 use crate::{
     engine::{Arrival, Atomic, Count, Counter, Flush, ReceiveQueue, Refusal, Remote, Rows},
     log::Gravity,
-    memory::{read_rows, write_rows, Fault, Memory},
+    memory::{stripes, Fault, Memory},
     Backlog, Device, Received, Wake,
 };
 use ferrule_kapi::{
@@ -389,19 +389,19 @@ impl ReceiveQueue for Receiving<'_> {
 
     fn place_rows(&mut self, offset: u32, packets: &[u8], rows: Rows) -> Result<(), Refusal> {
         self.walk_receive((offset, rows.length() as usize), |done, span| {
-            write_rows(span, done, packets, rows)
+            span.write_striped(packets, stripes(rows, done))
         })
     }
 
     fn write_rows(&mut self, target: Remote, packets: &[u8], rows: Rows) -> Result<(), Refusal> {
         self.reach(target, rows.length(), Access::REMOTE_WRITE, |span| {
-            write_rows(span, 0, packets, rows)
+            span.write_striped(packets, stripes(rows, 0))
         })
     }
 
     fn read_rows(&mut self, source: Remote, packets: &mut [u8], rows: Rows) -> Result<(), Refusal> {
         self.reach(source, rows.length(), Access::REMOTE_READ, |span| {
-            read_rows(span, 0, packets, rows)
+            span.read_striped(packets, stripes(rows, 0))
         })
     }
 

@@ -9,7 +9,7 @@ use crate::{
         Count, Counter, Datagram, Destination, Flaw, Local, Operation, Payload, Refusal, Request,
         Rows, SendLimits, SendQueue, Setback,
     },
-    memory::{read_rows, write_rows, Fault, Memory},
+    memory::{stripes, Fault, Memory},
     Device, Wake,
 };
 use ferrule_kapi::{
@@ -351,7 +351,10 @@ impl SendQueue for Sending<'_> {
             request.payload,
             Access::default(),
             range,
-            |done, span| read_rows(span, done, packets, rows).map_err(Fault::from),
+            |done, span| {
+                span.read_striped(packets, stripes(rows, done))
+                    .map_err(Fault::from)
+            },
         );
         gathered.map_err(|fault| self.set_back(fault))
     }
@@ -364,7 +367,7 @@ impl SendQueue for Sending<'_> {
         rows: Rows,
     ) -> Result<(), Setback> {
         self.walk_result(position, (offset, rows.length() as usize), |done, span| {
-            write_rows(span, done, packets, rows)
+            span.write_striped(packets, stripes(rows, done))
         })
     }
 

@@ -47,6 +47,19 @@ fn find(extents: &[Extent], offset: usize) -> (usize, usize) {
     )
 }
 
+/// Where a range's bytes lie in a buffer that has gaps between them.
+#[derive(Clone, Copy)]
+pub struct Stripes {
+    /// The place of the first byte.
+    pub start: usize,
+    /// The bytes from there to the first gap.
+    pub first: usize,
+    /// The bytes between two gaps.
+    pub width: usize,
+    /// The length of a gap.
+    pub gap: usize,
+}
+
 /// A range of bytes, which need not be contiguous.
 ///
 /// No reference to the bytes is ever made, because a user or a device may change them at any time.
@@ -200,6 +213,52 @@ impl<'a> Span<'a> {
             source.skip(count);
         }
         Ok(())
+    }
+
+    /// Passes `copy` each run's address, its place in a buffer of `size` bytes, and its length.
+    #[inline(always)]
+    fn for_each_stripe(
+        mut self,
+        write: bool,
+        (size, stripes): (usize, Stripes),
+        copy: impl Fn(*mut u8, usize, usize),
+    ) -> Result<(), Miss> {
+        let (mut place, mut room) = (stripes.start, stripes.first);
+        while !self.is_empty() {
+            let (address, run) = self.first_run(write)?;
+            let count = run.min(room);
+            if count == 0 || count > size.saturating_sub(place) {
+                return Err(Miss::Refused);
+            }
+            copy(address, place, count);
+            self.skip(count);
+            (place, room) = (place.wrapping_add(count), room - count);
+            if room == 0 {
+                (place, room) = (place.wrapping_add(stripes.gap), stripes.width);
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the span into the `stripes` of `buffer`.
+    pub fn read_striped(self, buffer: &mut [u8], stripes: Stripes) -> Result<(), Miss> {
+        let to = buffer.as_mut_ptr();
+        self.for_each_stripe(false, (buffer.len(), stripes), |from, place, count| {
+            // SAFETY: The run is readable, and its place lies in the exclusive buffer.
+            unsafe { c::memcpy(to.add(place).cast(), from.cast(), count) };
+        })
+    }
+
+    /// Overwrites the span with the `stripes` of `buffer`.
+    pub fn write_striped(self, buffer: &[u8], stripes: Stripes) -> Result<(), Miss> {
+        if !self.writable {
+            return Err(Miss::Refused);
+        }
+        self.for_each_stripe(true, (buffer.len(), stripes), |to, place, count| {
+            // SAFETY: The run is writable, and so is apart from the buffer, which nobody may write.
+            // Its place lies in that buffer.
+            unsafe { c::memcpy(to.cast(), buffer.as_ptr().add(place).cast(), count) };
+        })
     }
 
     #[inline(always)]

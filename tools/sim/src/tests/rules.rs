@@ -173,15 +173,12 @@ proptest! {
     }
 
     #[test]
-    fn the_parts_of_rows_are_the_bytes_asked_for(
-        (count, width, gap) in (1..6_u32, 1..9_u32, 0..4_usize),
-        (from, to) in (0..=100_usize, 0..=100_usize),
-    ) {
+    fn each_byte_of_rows_is_located((count, width, gap) in (1..6_u32, 1..9_u32, 0..4_usize)) {
         let rows = Rows { count, width, start: gap, stride: width as usize + gap };
-        let all: Vec<_> = rows.each().flat_map(|(_, row)| row).collect();
-        let wanted = from.min(to) * all.len() / 100..from.max(to) * all.len() / 100;
-        let parts: Vec<_> = rows.parts(wanted.start, wanted.len()).flatten().collect();
-        prop_assert_eq!(parts, &all[wanted]);
+        let places = rows.each().flat_map(|(_, row)| row.clone().map(move |at| (at, row.end - at)));
+        for (offset, place) in places.enumerate() {
+            prop_assert_eq!(rows.locate(offset), place);
+        }
     }
 
     #[test]
