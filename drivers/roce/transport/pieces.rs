@@ -5,10 +5,12 @@
 //! A piece that has been asked for never moves, since a responder only answers a repeat that lies
 //! within one request. So a new size applies only beyond all that has been sent.
 
+use super::window::LARGEST;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pieces {
     /// The packets in a piece before the sequence `change`, and from there on.
-    sizes: [u8; 2],
+    sizes: [u32; 2],
     change: u64,
 }
 
@@ -23,7 +25,11 @@ impl Pieces {
     /// Fits new pieces to `window`, while the packets from `oldest` up to `end` are in flight.
     #[inline]
     pub(super) fn fit(&mut self, window: u32, oldest: u64, end: u64) {
-        let size = (window / 2).clamp(1, 128) as u8;
+        // Each piece cuts two trains short, so a path that loses nothing gets long ones.
+        let size = match window {
+            LARGEST => LARGEST,
+            _ => (window / 2).max(1),
+        };
         if size != self.sizes[1] && (oldest > self.change || oldest == end) {
             (self.sizes, self.change) = ([self.sizes[1], size], end);
         }

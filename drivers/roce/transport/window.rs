@@ -7,7 +7,7 @@ use super::early;
 const SMALLEST: u32 = 2;
 const INITIAL: u32 = 128;
 /// A CPU's receive backlog holds 1,000 packets, and rxe queues all that it gets.
-const LARGEST: u32 = 256;
+pub(super) const LARGEST: u32 = 256;
 
 /// How many packets may be in flight.
 ///
