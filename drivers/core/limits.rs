@@ -14,7 +14,7 @@ use kernel::{
 /// Of PDs, CQs, SRQs, QPs, MRs, windows and address handles, each.
 pub(crate) const OBJECTS: u32 = 1 << 20;
 pub(crate) const QUEUE_ENTRIES: u32 = 1 << 20;
-/// libfabric's rxm asks for 2^18, without a look at the limit.
+/// libfabric's rxm asks for up to 2^18, without a look at the limit.
 pub(crate) const CQ_ENTRIES: u32 = (1 << 20) - 1;
 pub(crate) const SGES: u32 = 32;
 pub(crate) const INLINE_BYTES: u32 = 512;
