@@ -24,7 +24,7 @@ pub use queues::{
 };
 pub use request::{
     Atomic, Datagram, Flaw, Flush, Local, Operation, Payload, Remote, Request, SendLimits,
-    MAX_MESSAGE,
+    MAX_MESSAGE, SMALL_REQUEST,
 };
 pub use retry::{rnr_delay, Retries};
 pub use rows::Rows;

@@ -7,6 +7,7 @@
 
 mod alarm;
 mod explain;
+mod handover;
 mod modify;
 mod patience;
 mod receive;
@@ -36,6 +37,7 @@ use ferrule_kapi::{
     task::{Context, Task},
     trace,
 };
+use handover::Handover;
 use kernel::{
     prelude::*,
     sync::{
@@ -90,6 +92,8 @@ pub struct Qp {
     send_task: Task<Qp>,
     #[pin]
     receive_task: Task<Qp>,
+    /// Only for a kernel QP.
+    handover: Option<Pin<KBox<Handover>>>,
 }
 
 impl Qp {
@@ -231,6 +235,10 @@ impl QpHandle {
             setup.srq.map_or(capacity.receive_sges, |srq| srq.sges),
         )?;
 
+        let handover = (!creation.owner().is_user())
+            .then(|| Handover::new(Qp::run_handed_over))
+            .transpose()?;
+
         let numbers = if gsi {
             Qpn::GSI.get()..=Qpn::GSI.get()
         } else {
@@ -260,6 +268,7 @@ impl QpHandle {
             receive <- new_spinlock_bh!(receive),
             send_task <- Task::new(Context::Softirq, Qp::run_send),
             receive_task <- Task::new(Context::Softirq, Qp::run_receive),
+            handover,
         });
         let qp = Arc::pin_init(qp, GFP_KERNEL_ACCOUNT)?;
         qp.open_tasks();

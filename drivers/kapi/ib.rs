@@ -26,7 +26,6 @@ pub use creation::Creation;
 pub use device::{DeviceName, DeviceRef, Registered, Unregistered, PORT};
 pub use driver::{Arm, Driver, QpSetup, SrqAttributes};
 pub use link::{LinkType, OnNewLink};
-pub(crate) use on_demand::FaultQueue;
 pub use on_demand::OnDemandMemory;
 pub use owner::{Identity, Owner, User};
 pub use page_list::{MappedPages, PageList};

@@ -36,13 +36,13 @@ module! {
 }
 
 struct Kapi {
-    _faults: sync::Installed<ib::FaultQueue>,
+    _threads: [sync::Installed<task::Threads>; 2],
 }
 
 impl kernel::Module for Kapi {
     fn init(_module: &'static ThisModule) -> Result<Self> {
         Ok(Self {
-            _faults: ib::FaultQueue::install()?,
+            _threads: task::Threads::install()?,
         })
     }
 }

@@ -2,6 +2,10 @@
 
 //! Deferred work that can be stopped for certain: a timer and a work item behind one gate.
 
+mod threads;
+
+pub(crate) use threads::{Threads, FAULTS};
+
 use crate::c;
 use kernel::{
     container_of,
@@ -31,6 +35,13 @@ pub fn may_run_softirqs() -> bool {
     unsafe { c::may_run_softirqs() }
 }
 
+/// Whether the caller is a thread, and not an interrupt or a softirq.
+#[inline]
+pub fn in_task() -> bool {
+    // SAFETY: It can be called in any context.
+    unsafe { c::in_task() }
+}
+
 /// Lets other threads run, between the rounds of a long loop.
 pub fn reschedule() {
     // SAFETY: It has no requirement beyond a context that may sleep.
@@ -54,6 +65,8 @@ pub enum Context {
     Softirq,
     /// In a thread, which may sleep.
     Thread,
+    /// In a thread that runs even when memory is short. It must not wait for memory.
+    Reclaim,
 }
 
 /// Calls a function of its owner soon, or at a deadline. It never runs twice at once.
@@ -158,17 +171,22 @@ impl<T> Task<T> {
 
     fn queue(&self, cpu: u32) {
         let gate = self.owner.lock();
-        if gate.is_some() {
-            // SAFETY: The system queues never change. The work item is initialised and pinned,
-            // and `close` cancels it before it is freed.
-            unsafe {
-                let queue = match self.context {
-                    Context::Softirq => c::system_bh_wq,
-                    Context::Thread => c::system_dfl_wq,
-                };
-                c::queue_work_on(cpu as c_int, queue, self.work.get());
-            }
+        if gate.is_none() {
+            return;
         }
+        // SAFETY: The work item is initialised and pinned, and `close` cancels it before it is
+        // freed. Each queue below is live.
+        let queue_on = |queue| unsafe { c::queue_work_on(cpu as c_int, queue, self.work.get()) };
+        match self.context {
+            // SAFETY: The system queues never change.
+            Context::Softirq => queue_on(unsafe { c::system_bh_wq }),
+            // SAFETY: As above.
+            Context::Thread => queue_on(unsafe { c::system_dfl_wq }),
+            // This module keeps the queue until its users have gone, so this is never the last.
+            Context::Reclaim => threads::RECLAIM
+                .get()
+                .is_some_and(|threads| queue_on(threads.0)),
+        };
     }
 
     /// Runs the task when [`now`] reaches `deadline`, in place of any earlier deadline.

@@ -74,7 +74,8 @@ pub trait SendQueue: Count {
     /// to start now; the core runs the transport again when there is.
     fn request(&mut self, position: u32) -> Option<Result<Request, Status>>;
 
-    /// Whether `request`, at `position`, makes no completion and has another posted behind it.
+    /// Whether `request`, at `position`, can share an acknowledgement with one posted behind it:
+    /// it makes no completion, or that one is small.
     fn is_in_no_hurry(&mut self, _position: u32, _request: &Request) -> bool {
         false
     }

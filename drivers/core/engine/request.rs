@@ -11,6 +11,8 @@ use zerocopy::transmute;
 
 /// The longest message.
 pub const MAX_MESSAGE: u32 = 1 << 31;
+/// The longest request that is worth a wait, so as to share a train or an acknowledgement.
+pub const SMALL_REQUEST: u32 = 4096;
 
 /// A place in the peer's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

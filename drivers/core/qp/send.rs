@@ -4,7 +4,7 @@
 
 use super::{alarm::Alarm, patience::Patience, stop::FLUSH_BUDGET, Qp, Sending};
 use crate::{
-    engine::{Allowed, Burst, Queue},
+    engine::{Allowed, Burst, Queue, SMALL_REQUEST},
     Requester, Wake,
 };
 use ferrule_kapi::{
@@ -16,9 +16,6 @@ use kernel::{
     prelude::*,
     sync::{atomic::Relaxed, rcu},
 };
-
-/// A longer request gains too little from sharing a train to be held back for one.
-const SMALL_REQUEST: u32 = 4096;
 
 /// What a requester works on.
 pub(super) struct Sends {
@@ -107,9 +104,16 @@ impl SendHalf {
 }
 
 impl Qp {
-    /// Sends what has been posted, at once if the caller's context allows.
+    /// Sends what has been posted, at once if that pays and the caller's context allows it.
     #[inline]
     pub(crate) fn doorbell(&self) {
+        if self
+            .handover
+            .as_ref()
+            .is_some_and(|handover| handover.take())
+        {
+            return;
+        }
         if !may_run_softirqs() {
             return self.send_task.schedule();
         }
@@ -155,10 +159,21 @@ impl Qp {
 
     /// The send task.
     pub(super) fn run_send(&self) {
-        let rcu = rcu::read_lock();
+        self.send_due(&mut self.send.lock());
+    }
+
+    /// The task of a [`Handover`](super::Handover).
+    pub(super) fn run_handed_over(&self) {
         let mut half = self.send.lock();
+        self.send_due(&mut half);
+        if let Some(handover) = &self.handover {
+            handover.caught_up();
+        }
+    }
+
+    fn send_due(&self, half: &mut SendHalf) {
         half.alarm.check();
-        self.drive(&mut half, now(), &rcu, |requester, queue| {
+        self.drive(half, now(), &rcu::read_lock(), |requester, queue| {
             Some(requester.run(queue))
         });
     }

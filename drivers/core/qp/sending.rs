@@ -7,7 +7,7 @@ use crate::{
     datagram::Received,
     engine::{
         Count, Counter, Datagram, Destination, Flaw, Local, Operation, Payload, Refusal, Request,
-        Rows, SendLimits, SendQueue, Setback,
+        Rows, SendLimits, SendQueue, Setback, SMALL_REQUEST,
     },
     memory::{stripes, Fault, Memory},
     Device, Wake,
@@ -305,7 +305,12 @@ impl SendQueue for Sending<'_> {
 
     #[inline(always)]
     fn is_in_no_hurry(&mut self, position: u32, request: &Request) -> bool {
-        !self.qp.signals(request.flags) && self.sends.queue.has(position + 1)
+        let queue = &mut self.sends.queue;
+        queue.has(position + 1)
+            && (!self.qp.signals(request.flags)
+                || queue
+                    .entry(position + 1, self.rcu)
+                    .is_some_and(|next| next.send().length <= SMALL_REQUEST))
     }
 
     #[inline(always)]

@@ -27,9 +27,15 @@ pub(super) enum Fate {
 }
 
 impl Qp {
+    fn tasks(&self) -> impl Iterator<Item = &Task<Self>> {
+        let thread = self.handover.as_ref().map(|handover| &handover.task);
+        [&self.send_task, &self.receive_task]
+            .into_iter()
+            .chain(thread)
+    }
+
     pub(super) fn open_tasks(self: &Arc<Self>) {
-        self.send_task.open(self.clone());
-        self.receive_task.open(self.clone());
+        self.tasks().for_each(|task| task.open(self.clone()));
     }
 
     pub(super) fn stop(self: &Arc<Self>, control: &mut Control, fate: Fate) {
@@ -47,8 +53,7 @@ impl Qp {
         step(c"gate closed");
 
         // 2 and 3. Cancel the timers and the work, and wait for them.
-        self.send_task.close();
-        self.receive_task.close();
+        self.tasks().for_each(Task::close);
         step(c"timers and work ended");
         // Only a transport sets a timer. The work is still needed to flush later posts.
         if !control.retired {

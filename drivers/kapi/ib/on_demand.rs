@@ -9,8 +9,8 @@ use super::{span::Pieces, Miss, Span};
 use crate::{
     abi::Access,
     c, new_spinlock_bh,
-    sync::{Global, Installed, SpinLockBh},
-    task::{now, reschedule},
+    sync::SpinLockBh,
+    task::{now, reschedule, Threads, FAULTS},
 };
 use core::ptr::null_mut;
 use kernel::{
@@ -21,7 +21,7 @@ use kernel::{
     prelude::*,
     sync::{aref::ARef, new_mutex, rcu, Arc, Mutex},
     types::Opaque,
-    workqueue::{impl_has_work, new_work, Queue, Work, WorkItem},
+    workqueue::{impl_has_work, new_work, Work, WorkItem},
 };
 
 /// Makes an entry a value to the XArray, and not a pointer.
@@ -32,34 +32,6 @@ const BATCH: usize = 64;
 const LONGEST_FAULT: usize = 512;
 /// How long a failed fault waits for its access to come back. The memory may be mapped later.
 const FAILURE_LIFE: u64 = 100_000_000;
-
-/// The threads that fault pages in. Dropping it waits for them.
-pub(crate) struct FaultQueue(*mut c::workqueue_struct);
-
-// SAFETY: A workqueue does its own locking, and any thread may destroy it.
-unsafe impl Send for FaultQueue {}
-// SAFETY: As for `Send`.
-unsafe impl Sync for FaultQueue {}
-
-static FAULT_QUEUE: Global<FaultQueue> = Global::empty();
-
-impl FaultQueue {
-    pub(crate) fn install() -> Result<Installed<Self>> {
-        // SAFETY: The name is a C string.
-        let queue = unsafe { c::alloc_unbound_workqueue(c"ferrule_fault".as_char_ptr()) };
-        if queue.is_null() {
-            return Err(ENOMEM);
-        }
-        FAULT_QUEUE.install(Arc::new(Self(queue), GFP_KERNEL)?)
-    }
-}
-
-impl Drop for FaultQueue {
-    fn drop(&mut self) {
-        // SAFETY: The queue is ours.
-        unsafe { c::destroy_workqueue(self.0) }
-    }
-}
 
 /// Pages of the user's address space, by their numbers.
 #[derive(Clone, Copy)]
@@ -234,7 +206,7 @@ impl PinnedDrop for Shadow {
 /// Dropping it may sleep.
 pub struct OnDemandMemory {
     shadow: Arc<Shadow>,
-    queue: Arc<FaultQueue>,
+    threads: Arc<Threads>,
     start: usize,
     len: usize,
     writable: bool,
@@ -267,7 +239,7 @@ impl OnDemandMemory {
         });
         Ok(Self {
             shadow: Arc::pin_init(shadow, GFP_KERNEL_ACCOUNT)?,
-            queue: FAULT_QUEUE.get().ok_or(ENODEV)?,
+            threads: FAULTS.get().ok_or(ENODEV)?,
             start,
             len,
             // SAFETY: It only looks at the flags.
@@ -315,10 +287,8 @@ impl OnDemandMemory {
             let room = self.shadow.end - fault.page;
             fault.count = fault.count.min(LONGEST_FAULT).min(room);
             faults.last = Some(fault);
-            // SAFETY: We hold the queue.
-            let queue = unsafe { Queue::from_raw(self.queue.0.cast()) };
             // It is not queued already, since no fault was running.
-            let _ = queue.enqueue(self.shadow.clone());
+            let _ = self.threads.queue().enqueue(self.shadow.clone());
         }
         Miss::Absent
     }

@@ -89,12 +89,15 @@ impl Poster {
         }
         // SAFETY: The slot has room for the fields and for that many SGEs.
         unsafe {
-            slot.add(layout.length).cast::<u32>().write(0);
-            slot.add(layout.num_sge).cast::<u32>().write(count as u32);
+            let mut length = 0u32;
             for index in 0..count {
+                let sge = sges.add(index).read();
+                length = length.saturating_add(sge.length);
                 let to = slot.add(layout.payload).cast::<c::ib_sge>();
-                to.add(index).write(sges.add(index).read());
+                to.add(index).write(sge);
             }
+            slot.add(layout.length).cast::<u32>().write(length);
+            slot.add(layout.num_sge).cast::<u32>().write(count as u32);
         }
         Ok(())
     }

@@ -3,11 +3,6 @@
 #include <linux/ioport.h>
 #include <linux/libnvdimm.h>
 
-struct workqueue_struct *ferrule_shim_alloc_unbound_workqueue(const char *name)
-{
-	return alloc_workqueue("%s", WQ_UNBOUND, 0, name);
-}
-
 unsigned long ferrule_shim_mm_task_size(struct mm_struct *mm)
 {
 	return mm->task_size;

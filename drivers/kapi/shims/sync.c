@@ -69,6 +69,16 @@ void ferrule_shim_INIT_WORK_KEY(struct work_struct *work, work_func_t func, void
 	__INIT_WORK_KEY(work, func, 0, (struct lock_class_key *)key);
 }
 
+struct workqueue_struct *ferrule_shim_alloc_workqueue(const char *name, unsigned int flags)
+{
+	return alloc_workqueue("%s", flags, 0, name);
+}
+
+bool ferrule_shim_in_task(void)
+{
+	return in_task();
+}
+
 bool ferrule_shim_may_run_softirqs(void)
 {
 	return !irqs_disabled() && !in_hardirq() && !in_nmi();

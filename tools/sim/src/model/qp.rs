@@ -6,7 +6,7 @@ use super::{memory::Memory, work::Work};
 use crate::abi::{Access, Key, Path, QpType, SendFlags, Status};
 use crate::engine::{
     Arrival, Atomic, Count, Counter, Datagram, Destination, Flush, Local, Payload, ReceiveQueue,
-    Refusal, Remote, Request, SendLimits, SendQueue, Setback, MAX_MESSAGE,
+    Refusal, Remote, Request, SendLimits, SendQueue, Setback, MAX_MESSAGE, SMALL_REQUEST,
 };
 use std::{cell::Cell, collections::VecDeque};
 
@@ -167,7 +167,9 @@ impl SendQueue for Qp {
     }
 
     fn is_in_no_hurry(&mut self, position: u32, request: &Request) -> bool {
-        !request.flags.contains(SendFlags::SIGNALED) && position as usize + 1 < self.sends.len()
+        self.sends.get(position as usize + 1).is_some_and(|next| {
+            !request.flags.contains(SendFlags::SIGNALED) || next.wqe.length <= SMALL_REQUEST
+        })
     }
 
     fn gather(

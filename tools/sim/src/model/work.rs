@@ -48,6 +48,7 @@ impl Work {
             lkey: start.key.0,
         });
         self.wqe.num_sge += 1;
+        self.wqe.length = self.wqe.length.wrapping_add(length);
         self
     }
 

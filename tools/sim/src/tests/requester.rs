@@ -107,11 +107,13 @@ fn askers(posts: impl IntoIterator<Item = Work>, room: usize) -> Vec<u32> {
 }
 
 #[test]
-fn only_signalled_messages_and_the_last_ask_for_an_ack() {
+fn only_the_last_message_and_a_signalled_one_before_a_long_one_ask_for_an_ack() {
     let quiet = || work(Opcode::Send, 1);
-    let signalled = quiet().with_flags(SendFlags::SIGNALED);
-    let posts = [quiet(), signalled, quiet(), quiet(), quiet()];
-    assert_eq!(askers(posts, 10), [1, 4]);
+    let signalled = || quiet().with_flags(SendFlags::SIGNALED);
+    let long = || work(Opcode::Send, 17);
+    assert_eq!(askers([quiet(), signalled(), quiet()], 40), [2]);
+    assert_eq!(askers([quiet(), long()], 40), [17]);
+    assert_eq!(askers([signalled(), long()], 40), [0, 17]);
 }
 
 #[test]

@@ -53,6 +53,13 @@ fn a_clean_link_is_kept_full() {
 }
 
 #[test]
+fn small_messages_share_acknowledgements() {
+    let outcome = run(&vec![Step::new(Verb::Send, 64); PACKETS], LINK);
+    let acknowledgements = outcome.links[0].sent;
+    assert!(acknowledgements < PACKETS as u64 / 16, "{acknowledgements}");
+}
+
+#[test]
 fn a_loss_costs_round_trips_and_no_retry() {
     for steps in streams(PACKETS) {
         let outcome = Scenario {
