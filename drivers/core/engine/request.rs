@@ -12,7 +12,7 @@ use zerocopy::transmute;
 /// The longest message.
 pub const MAX_MESSAGE: u32 = 1 << 31;
 /// The longest request that is worth a wait, so as to share a train or an acknowledgement.
-pub const SMALL_REQUEST: u32 = 4096;
+pub const SMALL_REQUEST: u32 = 16 << 10;
 
 /// A place in the peer's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 //! The requesters, against answers that our own responder would not give.
 
 use crate::abi::{DatagramOperands, Opcode, QpAttributes, QpType, Qpn, SendFlags, Status};
-use crate::engine::{rnr_delay, Counter, Remote};
+use crate::engine::{rnr_delay, Counter, Remote, SMALL_REQUEST};
 use crate::model::{
     memory::{Memory, Region},
     qp::{limits, Qp, LOCAL_AH, REMOTE_AH},
@@ -110,10 +110,10 @@ fn askers(posts: impl IntoIterator<Item = Work>, room: usize) -> Vec<u32> {
 fn only_the_last_message_and_a_signalled_one_before_a_long_one_ask_for_an_ack() {
     let quiet = || work(Opcode::Send, 1);
     let signalled = || quiet().with_flags(SendFlags::SIGNALED);
-    let long = || work(Opcode::Send, 17);
-    assert_eq!(askers([quiet(), signalled(), quiet()], 40), [2]);
-    assert_eq!(askers([quiet(), long()], 40), [17]);
-    assert_eq!(askers([signalled(), long()], 40), [0, 17]);
+    let long = || work(Opcode::Send, SMALL_REQUEST / MTU + 1);
+    assert_eq!(askers([quiet(), signalled(), quiet()], 10), [2]);
+    assert_eq!(askers([quiet(), long()], 10), [9]);
+    assert_eq!(askers([signalled(), long()], 10), [0]);
 }
 
 #[test]
