@@ -4,7 +4,8 @@
 # order one Rust crate after another.
 
 ferrule-needs := RUST 64BIT INFINIBAND INFINIBAND_USER_ACCESS \
-	INFINIBAND_ADDR_TRANS INFINIBAND_VIRT_DMA IPV6 NET_UDP_TUNNEL NETFILTER CRC32 MMU_NOTIFIER
+	INFINIBAND_ADDR_TRANS INFINIBAND_VIRT_DMA IPV6 NET_UDP_TUNNEL NETFILTER CRC32 MMU_NOTIFIER \
+	CRYPTO_LIB_SHA256 CRYPTO_LIB_UTILS
 ferrule-lacks := $(strip $(foreach o,$(ferrule-needs),$(if $(CONFIG_$(o)),,CONFIG_$(o))))
 ifneq ($(and $(need-modorder),$(ferrule-lacks)),)
 $(error Ferrule needs a kernel with $(ferrule-lacks))

@@ -152,3 +152,9 @@ bool ferrule_shim_skb_is_looped_back(const struct sk_buff *skb)
 {
 	return skb->pkt_type == PACKET_LOOPBACK;
 }
+
+/* It is an inline function in a kernel without tracepoints. */
+void ferrule_shim_consume_skb(struct sk_buff *skb)
+{
+	consume_skb(skb);
+}
