@@ -8,7 +8,7 @@
 
 #![forbid(unsafe_code)]
 
-use ferrule_kapi::{genl, sync::Installed};
+use ferrule_kapi::{genl, net::NamespaceExitHook, sync::Installed};
 use host::{Host, HOST};
 use kernel::prelude::*;
 
@@ -53,6 +53,7 @@ module! {
 
 struct Core {
     _netlink: genl::Registration,
+    _namespaces: Pin<KBox<NamespaceExitHook>>,
     _host: Installed<Host>,
 }
 
@@ -62,6 +63,7 @@ impl kernel::Module for Core {
         let family = genl::Family::new(module, &netlink::DESCRIPTION)?;
         Ok(Self {
             _host: HOST.install(host.clone())?,
+            _namespaces: NamespaceExitHook::new::<Host>()?,
             _netlink: genl::Registration::new(family, host)?,
         })
     }

@@ -23,6 +23,16 @@ use kernel::{
     sync::{new_mutex, Arc, Mutex},
 };
 
+/// Visits the items of `list`, without holding its lock meanwhile.
+pub(crate) fn visit_unlocked<T>(list: &Mutex<KVec<Arc<T>>>, visit: impl Fn(&T)) {
+    // Backwards, so that an item that leaves the list meanwhile makes us miss no other.
+    let count = list.lock().len();
+    for index in (0..count).rev() {
+        let item = list.lock().get(index).cloned();
+        item.inspect(|item| visit(item));
+    }
+}
+
 /// A provider's devices. One stays listed until nobody is in the code that removes it, so that
 /// the provider's module cannot go first.
 #[pin_data]
@@ -43,13 +53,8 @@ impl DeviceList {
     }
 
     /// The list's lock nests inside RTNL, which a port may take, so `visit` runs without it.
-    fn for_each(&self, visit: impl Fn(&Device)) {
-        // Backwards, so that a device that leaves the list meanwhile makes us miss no other.
-        let count = self.devices.lock().len();
-        for index in (0..count).rev() {
-            let device = self.devices.lock().get(index).cloned();
-            device.inspect(|device| visit(device));
-        }
+    pub(crate) fn for_each(&self, visit: impl Fn(&Device)) {
+        visit_unlocked(&self.devices, visit);
     }
 
     fn module_exited(&self, module: &CStr) {

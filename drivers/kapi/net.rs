@@ -5,6 +5,7 @@
 mod device;
 mod incoming;
 mod multicast;
+mod namespace_exit;
 mod notifier;
 mod outgoing;
 mod route;
@@ -14,6 +15,7 @@ mod udp;
 pub use device::{Namespace, NetDevice, Rtnl};
 pub use incoming::{Incoming, Segments};
 pub use multicast::Membership;
+pub use namespace_exit::{NamespaceExitHook, OnNamespaceExit};
 pub use notifier::{NetDeviceEvent, NetDevices};
 pub use outgoing::{backlog_is_busy, Outgoing};
 pub use route::Route;

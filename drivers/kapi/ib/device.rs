@@ -87,6 +87,12 @@ impl DeviceRef {
         // SAFETY: The device's memory is live, and ib_core ignores one that is not registered.
         unsafe { c::ib_unregister_device(self.as_ptr()) }
     }
+
+    /// Waits if someone is unregistering the device. Hold no more locks than for doing so.
+    pub fn wait_for_unregistration(&self) {
+        // SAFETY: The device's memory is live, and its lock has been ready since its allocation.
+        unsafe { c::ib_wait_for_unregistration(self.as_ptr()) }
+    }
 }
 
 impl Drop for DeviceRef {

@@ -90,3 +90,9 @@ void ferrule_shim_get_current_comm(char *name, size_t size)
 {
 	strscpy_pad(name, current->comm, min(size, sizeof(current->comm)));
 }
+
+void ferrule_shim_ib_wait_for_unregistration(struct ib_device *device)
+{
+	mutex_lock(&device->unregistration_lock);
+	mutex_unlock(&device->unregistration_lock);
+}

@@ -47,10 +47,21 @@ poller_sees_flushes() {
 	verbs removal
 }
 
+# The device has a sysfs entry in each namespace, which both removals go to delete.
+namespaces_end_meanwhile() {
+	create_network "$OURS" "$OURS"
+	printf 'netns add spare%d\n' {1..6} | ip -batch -
+	ip -all netns del &
+	rdma link del rdma_a || wait_until has_no_device a
+	wait $!
+	wait_until has_no_device b
+}
+
 check "rdma link del" survives rdma link del rdma_a
 check "deleting the netdev" survives ip -n a link del veth_a
 check "unloading our modules" survives unload_modules
 check "unloading rdma_rxe, whose driver id we share" unload_rxe
+check "namespaces end while devices are being removed" namespaces_end_meanwhile
 check "killed programs leave nothing behind" killed_programs_leave_nothing
 check "a program that only polls sees flushes, between two devices" poller_sees_flushes
 SERVER=a check "a program that only polls sees flushes, on one device" poller_sees_flushes
